@@ -1,0 +1,31 @@
+"""An emulator for three-tier vehicular federated learning. docs/python.md describes these names."""
+
+from importlib import import_module
+from typing import Any
+
+# Resolved on first use, so that `aptevs --help` imports nothing heavy.
+_HOMES = {
+    "run": "api",
+    "load": "results.loading",
+    "Run": "results.loading",
+    "Sweep": "results.loading",
+    "SchedulingEnv": "env",
+    "Scheduler": "scheduling.base",
+    "Selection": "scheduling.base",
+    "Bandwidth": "scheduling.base",
+    "Frequency": "scheduling.base",
+    "Decision": "scheduling.base",
+    "Observation": "scheduling.base",
+    "Feedback": "scheduling.base",
+    "Scenario": "scheduling.base",
+    "Vehicles": "road.views",
+    "InputError": "errors",
+    "RunError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,5 @@
+import sys
+
+from aptevs_flwr.cli import main
+
+sys.exit(main())

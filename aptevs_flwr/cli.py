@@ -1,0 +1,206 @@
+"""The `aptevs` command. Each subcommand imports only what it needs."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from aptevs_flwr.errors import InputError, RunError, describe
+
+_EXAMPLES = """examples:
+  aptevs run                                        AptEVS on Fashion-MNIST, through Flower and Ray
+  aptevs run scheduler=fixed scheduler.m=8 scheduler.n=2 runtime=local
+  aptevs run -m scheduler=aptevs,fpevs seed=0,1,2 out=runs/compare
+  aptevs run -m study=table6 out=runs/table6
+  aptevs run --show channel=physical                every setting and its value
+"""
+
+
+def _show_summary(path: Path) -> None:
+    from aptevs_flwr.progress import summary_lines
+    from aptevs_flwr.results.folder import SUMMARY, read_document
+
+    print(summary_lines(read_document(path / SUMMARY), path))
+
+
+def _run(args: argparse.Namespace) -> None:
+    from aptevs_flwr import compose, runs
+    from aptevs_flwr.progress import ConsoleProgress
+
+    overrides = [*(compose.read_overrides(args.config) if args.config else []), *args.overrides]
+    config_dir = args.config_dir or (args.config.parent if args.config else None)
+    if args.multirun or "study" in map(compose.key_of, overrides):
+        from aptevs_flwr import sweep
+
+        if args.show:
+            print("\n".join(" ".join(job) for job in sweep.expand(overrides, config_dir)))
+            return
+        path = sweep.start(overrides, config_dir)
+        sweep.resume(path)
+        print(f"Finished. `aptevs report {path}` compares the jobs.")
+        return
+    settings = compose.compose(overrides, config_dir)
+    if args.show:
+        import yaml
+
+        print(yaml.safe_dump(settings.as_dict(), sort_keys=False), end="")
+        return
+    _show_summary(runs.start(settings, ConsoleProgress()))
+
+
+def _resume(args: argparse.Namespace) -> None:
+    from aptevs_flwr import runs
+    from aptevs_flwr.progress import ConsoleProgress
+    from aptevs_flwr.results.folder import SWEEP
+
+    if (args.folder / SWEEP).exists():
+        from aptevs_flwr import sweep
+
+        sweep.resume(args.folder, args.overrides)
+        print(f"Finished. `aptevs report {args.folder}` compares the jobs.")
+    else:
+        runs.resume(args.folder, args.overrides, ConsoleProgress())
+        _show_summary(args.folder)
+
+
+def _report(args: argparse.Namespace) -> None:
+    from aptevs_flwr.results.report import write_report
+
+    print(write_report(args.folder, args.alpha, args.beta, args.baseline))
+
+
+def _trace(args: argparse.Namespace) -> None:
+    from aptevs_flwr import compose
+    from aptevs_flwr.road.traces.replay import Replay
+
+    file = f"traffic.file={compose.literal(args.file)}"
+    settings = compose.compose(["traffic=trace", file, *args.overrides])
+    assert settings.traffic.kind == "trace"
+    replay = Replay(settings.traffic)
+    facts = replay.trace.facts()
+    if args.json:
+        print(json.dumps(facts))
+    else:
+        print(
+            f"{facts['vehicles']:,} vehicles over {facts['duration_s']:,.1f} s, at"
+            f" {facts['mean_speed_mps']:.2f} m/s on average, within {facts['extent_m'][0]:,.0f} ×"
+            f" {facts['extent_m'][1]:,.0f} m"
+        )
+    if args.figure or not args.json:
+        from aptevs_flwr.results.figures import save_trace_map
+
+        cells, figure = replay.cells(settings.road), args.figure or Path(f"{args.file.name}.png")
+        save_trace_map(replay.trace, cells, figure)
+        if not args.json:
+            share = replay.covered_share(cells)
+            print(f"{len(cells.sites_m)} edges cover {share:.0%} of the traffic. Map: {figure}")
+
+
+def _role(args: argparse.Namespace) -> None:
+    from aptevs_flwr.runtimes.processes import roles
+
+    roles.main(args)
+
+
+def _triple(text: str) -> list[float]:
+    return [float(part) for part in text.strip("[]").split(",")]
+
+
+def _add_roles(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    def role(name: str, purpose: str, **addresses: tuple[str, str]) -> argparse.ArgumentParser:
+        parser = commands.add_parser(name, help=f"deployment: {purpose}", description=purpose)
+        parser.set_defaults(action=_role)
+        parser.add_argument("--secrets", type=Path, required=True, metavar="DIR")
+        for flag, (default, text) in addresses.items():
+            parser.add_argument(
+                f"--{flag}", default=default, metavar="HOST:PORT", help=f"{text} (%(default)s)"
+            )
+        if name in ("edge", "host", "road"):
+            parser.add_argument(
+                "--patience", type=float, default=600, metavar="S", help="give up when left alone"
+            )
+            parser.add_argument("--parent", type=int, help=argparse.SUPPRESS)
+        return parser
+
+    cloud, edge, road = "127.0.0.1:9091", "127.0.0.1:9092", "127.0.0.1:9090"
+    prepare = role("prepare", "make the certificate and the secret, and fetch the data")
+    prepare.add_argument("overrides", nargs="*", metavar="key=value")
+    role("road", "serve the road", listen=(road, "where the cloud finds it"))
+    role(
+        "cloud",
+        "run the cloud, resuming if `out` holds the run",
+        listen=(cloud, "where edges join"),
+        road=(road, "the road service"),
+    ).add_argument("overrides", nargs="*", metavar="key=value")
+    role(
+        "edge", "run one edge", listen=(edge, "where hosts join"), cloud=(cloud, "the cloud")
+    ).add_argument("--index", type=int, help="which edge to be; by default the first that is free")
+    role("host", "host vehicles", edges=(edge, "comma-separated; a name may stand for many"))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "aptevs", description="Three-tier vehicular federated learning on Flower."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    run = commands.add_parser(
+        "run",
+        help="a run, or a sweep",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    run.add_argument("overrides", nargs="*", metavar="key=value")
+    run.add_argument("-m", "--multirun", action="store_true", help="sweep over listed values")
+    run.add_argument("--config", type=Path, metavar="FILE", help="settings in YAML")
+    run.add_argument("--config-dir", type=Path, metavar="DIR", help="your own groups and studies")
+    run.add_argument("--show", action="store_true", help="print the settings or jobs; run nothing")
+    run.set_defaults(action=_run)
+
+    resume = commands.add_parser("resume", help="continue a run or a sweep")
+    resume.add_argument("folder", type=Path, metavar="DIR")
+    resume.add_argument(
+        "overrides", nargs="*", metavar="key=value", help="e.g. stop.max_rounds=500"
+    )
+    resume.set_defaults(action=_resume)
+
+    report = commands.add_parser("report", help="write the HTML report of a run or a sweep")
+    report.add_argument("folder", type=Path, metavar="DIR")
+    report.add_argument(
+        "--alpha", type=_triple, metavar="A,T,E", help="re-price with these weights"
+    )
+    report.add_argument("--beta", type=_triple, metavar="A,T,E", help="re-price with these scales")
+    report.add_argument("--baseline", metavar="METHOD", help="compare with this method only")
+    report.set_defaults(action=_report)
+
+    trace = commands.add_parser("trace", help="print the facts of a trace, and draw it")
+    trace.add_argument("file", type=Path, metavar="FILE")
+    trace.add_argument("overrides", nargs="*", metavar="key=value", help="road.* and traffic.*")
+    trace.add_argument("--json", action="store_true", help="print JSON, and draw only on --figure")
+    trace.add_argument("--figure", type=Path, metavar="PNG", help="default: FILE's name + .png")
+    trace.set_defaults(action=_trace)
+
+    _add_roles(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    # Flags may stand between overrides, which argparse leaves over.
+    args, rest = parser.parse_known_args(arguments)
+    if rest and (not hasattr(args, "overrides") or any(item.startswith("-") for item in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    args.overrides = [*getattr(args, "overrides", []), *rest]
+    try:
+        args.action(args)
+    except KeyboardInterrupt:
+        print("Interrupted. `aptevs resume DIR` goes on from the last round.", file=sys.stderr)
+        return 130
+    except (InputError, RunError, OSError) as error:
+        if os.environ.get("APTEVS_TRACEBACK"):
+            raise
+        print(f"aptevs: {describe(error)}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    return 0

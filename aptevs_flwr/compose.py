@@ -1,0 +1,150 @@
+"""From overrides to Settings. With sweep.py, the only code that knows Hydra."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from aptevs_flwr.config import LIGHT_MODEL, Settings, validate
+from aptevs_flwr.errors import InputError
+
+_PACKAGE = Path(__file__).parent
+# A wheel holds conf/ inside the package, a checkout beside it.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+GROUPS = {path.name for path in CONF.iterdir() if path.is_dir()}
+PLUGIN_GROUPS = {path.parent.name for path in CONF.glob("*/custom.yaml")}
+PATH_KEYS = ("out", "data_dir", "task.path", "traffic.file", "scheduler.warm_start")
+
+
+def loader(config_dir: Path | None = None) -> ConfigLoaderImpl:
+    search_path = create_config_search_path(str(CONF))
+    if config_dir:
+        search_path.append("user", f"file://{config_dir.resolve()}")
+    return ConfigLoaderImpl(search_path)
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+@contextmanager
+def worded_errors() -> Iterator[None]:
+    """Hydra's errors advise on Hydra; reword them to name the key and the cause."""
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, choice = str(error.missing_cfg_file).rpartition("/")
+        options = ", ".join(error.options or [])
+        raise InputError(f"{group}={choice} does not exist; choose from {options}") from None
+    except OverrideParseException as error:
+        raise InputError(f"cannot read {error.override!r}; settings are key=value") from None
+    except OmegaConfBaseException as error:
+        raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+    except (HydraException, yaml.YAMLError) as error:
+        if unknown := re.match(r"Could not override '([^']+)'", str(error)):
+            known = flatten(compose([]).as_dict())
+            close = difflib.get_close_matches(unknown[1], [*known, *GROUPS], 1, 0.75)
+            hint = f"; did you mean {close[0]}?" if close and close[0] != unknown[1] else ""
+            raise InputError(f"unknown key {unknown[1]}{hint}") from None
+        if listed := re.match(r"Ambiguous value for argument '([^']+)'", str(error)):
+            raise InputError(f"{listed[1]} lists several values; add -m for a sweep") from None
+        raise InputError(str(error).splitlines()[0]) from None
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        nested = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
+def literal(value: Any) -> str:
+    """A value in Hydra's override grammar."""
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}:{literal(part)}" for key, part in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(literal, value)) + "]"
+    if value is None or isinstance(value, bool | int | float):
+        return json.dumps(value)
+    return "'" + str(value).replace("'", "\\'") + "'"
+
+
+def as_overrides(values: Mapping[str, Any]) -> list[str]:
+    """Nested or dotted settings, as in a YAML file or a run's config.yaml, as overrides."""
+    flat = flatten(values)
+    for group in ("partition", "traffic", "runtime"):
+        if f"{group}.kind" in flat:
+            flat[group] = flat.pop(f"{group}.kind")
+    for group in PLUGIN_GROUPS:
+        if (CONF / group / f"{flat.get(f'{group}.name')}.yaml").is_file():
+            flat[group] = flat[f"{group}.name"]
+    return [f"{key}={value if key in GROUPS else literal(value)}" for key, value in flat.items()]
+
+
+def read_overrides(path: Path) -> list[str]:
+    """The settings in a YAML file. Its paths and its code are relative to its folder."""
+    try:
+        values = OmegaConf.to_container(OmegaConf.create(path.read_text("utf-8-sig")))
+    except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raise InputError(f"{path}: {' '.join(str(error).split())}") from None
+    if not isinstance(values, dict):
+        raise InputError(f"{path}: expected `key: value` lines")
+    flat = flatten({str(key): value for key, value in values.items() if key != "format"})
+    folder = path.resolve().parent
+    for key in PATH_KEYS:
+        if flat.get(key):
+            flat[key] = folder / Path(str(flat[key])).expanduser()
+    flat["code_dirs"] = [folder, *(folder / str(name) for name in flat.get("code_dirs") or [])]
+    return as_overrides(flat)
+
+
+def _with_custom_groups(overrides: Sequence[str]) -> list[str]:
+    """Let `scheduler=my.Class` and `scheduler._target_=my.Class` pick the `custom` choice."""
+    latest = {key_of(override): override for override in overrides}
+    for group in PLUGIN_GROUPS:
+        choice = latest.get(group, "").partition("=")[2]
+        if "." in choice:
+            latest[f"{group}._target_"] = f"{group}._target_={choice}"
+        own = f"{group}._target_" in latest or f"{group}.path" in latest
+        if "." in choice or choice == "custom" or (own and not choice):
+            latest[group] = f"{group}=custom"
+            # Only the user's code knows its arguments, so any key may be added.
+            for key, override in latest.items():
+                if key.startswith(f"{group}."):
+                    latest[key] = "++" + override.lstrip("+")
+    return list(latest.values())
+
+
+def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Settings:
+    """Resolve overrides against conf/; paths become absolute."""
+    with worded_errors():
+        config = loader(config_dir).load_configuration(
+            "config", _with_custom_groups(overrides), RunMode.RUN
+        )
+        OmegaConf.set_struct(config, False)
+        del config["hydra"]
+        for key in PATH_KEYS:
+            if (path := OmegaConf.select(config, key)) is not None:
+                OmegaConf.update(config, key, str(Path(str(path)).expanduser().resolve()))
+        values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    if isinstance(values["code_dirs"], list):
+        folders = [*values["code_dirs"], *([config_dir] if config_dir else []), "."]
+        values["code_dirs"] = list(dict.fromkeys(str(Path(str(f)).resolve()) for f in folders))
+    if values["stop"]["target"] is None:
+        light = values["model"]["_target_"] == LIGHT_MODEL
+        values["stop"]["target"] = values["task"]["light_target" if light else "target"]
+        if values["stop"]["target"] is None:
+            raise InputError("stop.target is missing: your own task needs a target accuracy")
+    return validate(Settings, values)

@@ -1,0 +1,300 @@
+"""Typed, frozen settings. Their defaults are in conf/, their meaning in docs/settings.md."""
+
+import math
+import os
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from aptevs_flwr.errors import InputError
+
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Spread = Annotated[float, Field(ge=0, lt=1)]
+Count = Annotated[int, Field(ge=1, strict=True)]
+
+LIGHT_MODEL = "aptevs_flwr.learning.models.Mlp"
+PAPER_MODEL = "aptevs_flwr.learning.models.paper_cnn"
+MAX_CROSSING_S = 60_000
+MAX_VEHICLES_ON_ROAD = 200_000
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+class Plugin(Section):
+    """Something that `_target_` builds; keys that are not named here are its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+    factory: str | None = Field(None, alias="_target_")
+    name: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name or (self.factory or "").rpartition(".")[2]
+
+
+class Task(Plugin):
+    name: Literal["fmnist", "mnist", "cifar10", "custom"]
+    path: str | None
+    mean: tuple[float, ...]
+    std: tuple[Positive, ...]
+    cycles_per_sample: Positive | None
+    model_bits: Positive | None
+    cpu_hz: Positive
+    block_hz: Positive
+    upload_deadline_s: Positive
+    target: Fraction | None
+    light_target: Fraction | None
+    loss_delta: Positive
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.name == "custom") != (bool(self.path) + bool(self.factory) == 1):
+            raise ValueError("task=custom, and only it, takes one of task.path and task._target_")
+        if self.model_extra and not self.factory:
+            raise ValueError(f"unknown key task.{next(iter(self.model_extra))}")
+        return self
+
+
+class Model(Plugin):
+    bits: Positive | None
+    cycles_per_sample: Positive | None
+
+
+class Partition(Section):
+    kind: Literal["classes", "dirichlet", "iid"]
+    classes: Count | None = None
+    concentration: Positive | None = None
+    locality: Annotated[float, Field(ge=0, le=20)]
+
+
+class TrafficChange(Section):
+    at_s: Positive
+    rate_factor: Annotated[float, Field(ge=0, le=10)]
+    speed_factor: Annotated[float, Field(ge=0.01, le=10)]
+
+
+class PoissonTraffic(Section):
+    kind: Literal["poisson"]
+    arrival_rate: Annotated[float, Field(gt=0, le=100)]
+    speed_mean: Positive
+    speed_std: NonNegative
+    ramp_share: Fraction
+    changes: tuple[TrafficChange, ...]
+
+    @property
+    def slowest_mps(self) -> float:
+        return self.speed_mean - 2 * self.speed_std
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.slowest_mps <= 0:
+            raise ValueError(
+                "traffic.speed_mean must exceed twice traffic.speed_std, or vehicles would stand"
+                " still or reverse (Eq. 7)"
+            )
+        times = [change.at_s for change in self.changes]
+        if times != sorted(set(times)):
+            raise ValueError("traffic.changes must be in rising order of at_s")
+        return self
+
+
+class TraceTraffic(Section):
+    kind: Literal["trace"]
+    file: str
+    coordinates: Literal["auto", "metres", "lonlat"]
+    location: str | None
+    start_s: NonNegative
+    at_end: Literal["error", "loop", "stop"]
+
+
+class Road(Section):
+    edges: Annotated[Count, Field(le=1000)]
+    spacing_m: Positive
+    offset_m: NonNegative
+    sites: Annotated[tuple[tuple[float, float], ...], Field(min_length=1, max_length=1000)] | None
+    radius_m: Positive | None
+    handover: Literal["relay", "drop"]
+    backhaul_bps: Positive
+    backhaul_power_w: NonNegative
+
+    @property
+    def coverage_m(self) -> float:
+        """By default an edge just reaches the ends of its stretch of road."""
+        return self.radius_m or math.hypot(self.spacing_m / 2, self.offset_m)
+
+
+class Channel(Section):
+    noise_dbm_hz: Annotated[float, Field(ge=-400, le=0)]
+    noise_figure_db: Annotated[float, Field(ge=0, le=100)]
+    upload_deadline_s: Annotated[float, Field(gt=0, le=3600)] | None
+    follow_vehicle: bool
+    environment: Literal["umi", "uma"]
+    sight: Literal["los", "nlos", "probability"]
+    shadowing: Literal["independent", "correlated", "none"]
+    fading: bool
+    carrier_ghz: Annotated[float, Field(ge=0.5, le=100)]
+    blocks: Annotated[Count, Field(le=1000)]
+    block_hz: Positive
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if self.follow_vehicle and self.upload_deadline_s is None:
+            raise ValueError("channel.follow_vehicle needs a channel.upload_deadline_s")
+        return self
+
+
+class Fleet(Section):
+    samples: Count
+    samples_spread: Spread
+    cpu_hz: Positive
+    cpu_spread: Spread
+    capacitance: Positive
+    power_dbm: tuple[float, float]
+    reveal_labels: bool
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if not -50 <= self.power_dbm[0] <= self.power_dbm[1] <= 80:
+            raise ValueError("fleet.power_dbm is [lowest, highest], within -50 to 80")
+        return self
+
+
+class Train(Section):
+    edge_rounds: Annotated[Count, Field(le=1000)]
+    epochs: Count
+    steps: Count | None
+    charge_epochs: bool
+    batch_size: Count
+    lr: NonNegative
+    lr_decay: Annotated[float, Field(gt=0, le=1)]
+    engine: Literal["auto", "plain", "batched"]
+    precision: Literal["fp32", "bf16"]
+    test_samples: Count | None
+
+
+class Cost(Section):
+    alpha: tuple[Fraction, Fraction, Fraction]
+    beta: tuple[Positive, Positive, Positive] | None
+    adc_base: Annotated[float, Field(gt=1)]
+
+    @model_validator(mode="after")
+    def _sums_to_one(self) -> Self:
+        if not math.isclose(sum(self.alpha), 1, abs_tol=1e-6):
+            raise ValueError("cost.alpha must add up to 1 (Eq. 19)")
+        return self
+
+
+class Stop(Section):
+    target: Annotated[float, Field(gt=0, le=1)]
+    max_rounds: Count
+    loss_delta: Positive
+    patience: Annotated[int, Field(ge=0)]
+
+
+class Runtime(Section):
+    kind: Literal["ray", "local", "processes"]
+    workers: Count | None
+    address: str | None
+    peer_timeout_s: Positive
+    round_timeout_s: Positive
+
+    @model_validator(mode="after")
+    def _address_is_rays(self) -> Self:
+        if self.address and self.kind != "ray":
+            raise ValueError("runtime.address names a Ray cluster, and needs runtime=ray")
+        return self
+
+
+class Settings(Section):
+    seed: Annotated[int, Field(ge=0, strict=True)]
+    out: str | None
+    data_dir: str | None
+    code_dirs: tuple[str, ...]
+    device: Literal["cpu", "cuda", "auto"]
+    task: Task
+    model: Model
+    partition: Partition
+    traffic: PoissonTraffic | TraceTraffic = Field(discriminator="kind")
+    road: Road
+    channel: Channel
+    fleet: Fleet
+    train: Train
+    cost: Cost
+    stop: Stop
+    scheduler: Plugin
+    selection: Plugin
+    bandwidth: Plugin
+    frequency: Plugin
+    edge_rule: Plugin
+    cloud_rule: Plugin
+    runtime: Runtime
+
+    @model_validator(mode="after")
+    def _road_within_limits(self) -> Self:
+        traffic = self.traffic
+        if isinstance(traffic, PoissonTraffic):
+            slowest = traffic.slowest_mps * min([1, *(c.speed_factor for c in traffic.changes)])
+            peak_rate = traffic.arrival_rate * max([1, *(c.rate_factor for c in traffic.changes)])
+            crossing_s = self.road.edges * self.road.spacing_m / slowest
+            if crossing_s > MAX_CROSSING_S or crossing_s * peak_rate > MAX_VEHICLES_ON_ROAD:
+                raise ValueError(
+                    f"the slowest vehicle takes {crossing_s:,.0f} s to cross the road; the limits"
+                    f" are {MAX_CROSSING_S:,} s and {MAX_VEHICLES_ON_ROAD:,} arrivals in that time."
+                    " Change traffic.speed_mean, traffic.arrival_rate or road.edges"
+                )
+        return self
+
+    @property
+    def edge_count(self) -> int:
+        return len(self.road.sites) if self.road.sites else self.road.edges
+
+    @property
+    def workers(self) -> int:
+        return self.runtime.workers or min(usable_cores(), self.edge_count)
+
+    def as_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+    def as_json(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_unset=True)
+
+    def changed(self, changes: dict[str, Any]) -> "Settings":
+        """A validated copy with the values of some dotted keys replaced."""
+        values = self.as_dict()
+        for key, value in changes.items():
+            section, _, leaf = key.rpartition(".")
+            (values[section] if section else values)[leaf] = value
+        return validate(Settings, values)
+
+
+S = TypeVar("S", bound=Section)
+
+
+def validate(kind: type[S], values: Any, *prefix: str) -> S:
+    """Build a section, or raise an InputError that names each bad key."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            path = [str(part) for part in problem["loc"] if part not in ("poisson", "trace")]
+            key = ".".join([*prefix, *path])
+            if problem["type"] == "value_error":
+                problems.append(str(problem["ctx"]["error"]))
+            elif problem["type"] == "extra_forbidden":
+                problems.append(f"unknown key {key}")
+            elif problem["type"] == "missing":
+                problems.append(f"{key} is missing")
+            else:
+                problems.append(f"{key}={problem['input']!r:.80}: {problem['msg'].lower()}")
+        raise InputError("; ".join(problems)) from None

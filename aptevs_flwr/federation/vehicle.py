@@ -1,0 +1,66 @@
+"""Vehicles: a stateless NumPyClient that is whichever vehicles its fit config names."""
+
+import json
+import math
+import threading
+from functools import lru_cache
+
+from flwr.client import NumPyClient
+
+from aptevs_flwr.config import Settings
+from aptevs_flwr.errors import RunError
+from aptevs_flwr.federation.aggregation import is_finite
+from aptevs_flwr.federation.messages import Config, Reply, Ticket, reply_or_error, settings_from
+from aptevs_flwr.learning import datasets
+from aptevs_flwr.learning.datasets import Dataset
+from aptevs_flwr.learning.shards import Sharding, lesson
+from aptevs_flwr.learning.trainer import Sgd, Weights, make_trainer
+from aptevs_flwr.seeding import stream
+
+
+class _Workshop:
+    """The data and the trainer of one run, shared by all its vehicles in this process."""
+
+    def __init__(self, settings: Settings, classes: int, data: Dataset | None) -> None:
+        data = data or datasets.load(settings.task, settings.data_dir, "train")
+        sharding = Sharding(settings.partition, classes, settings.edge_count, settings.seed)
+        self.settings, self.trainer = settings, make_trainer(settings, data, classes)
+        self.rows = lru_cache(4096)(lambda ticket: sharding.rows(data.by_class, *ticket))
+
+
+class VehicleClient(NumPyClient):
+    """One fit may name several vehicles, so that they can train as a batch.
+
+    The reply holds their models one after another, and their sample counts and losses.
+    """
+
+    def __init__(self, data: Dataset | None = None) -> None:
+        """`data` stands in for the training files, on a machine that lacks them."""
+        self._lock = threading.Lock()
+        self._workshop = lru_cache(1)(
+            lambda text, classes: _Workshop(settings_from(text), classes, data)
+        )
+
+    def fit(self, parameters: Weights, config: Config) -> Reply:
+        return reply_or_error("a vehicle", lambda: self._fit(parameters, config))
+
+    def _fit(self, weights: Weights, config: Config) -> Reply:
+        with self._lock:
+            workshop = self._workshop(config["settings"], config["classes"])
+        seed, train = workshop.settings.seed, workshop.settings.train
+        tickets = [Ticket(*row) for row in json.loads(str(config["tickets"]))]
+        slot = int(config["slot"])
+        lessons = [
+            lesson(workshop.rows(ticket), train, stream(seed, "order", ticket.vehicle, slot))
+            for ticket in tickets
+        ]
+        sgd = Sgd(float(config["lr"]), float(config.get("proximal_mu", 0)))
+        trained = workshop.trainer.fit(weights, lessons, sgd, int(config["threads"]))
+        if not all(math.isfinite(loss) and is_finite(model) for model, loss in trained):
+            raise RunError(
+                f"training diverged to non-finite weights; try a train.lr below {train.lr:g}"
+            )
+        samples = [ticket.samples for ticket in tickets]
+        report = {"samples": samples, "losses": [loss for _, loss in trained]}
+        arrays = [array for model, _ in trained for array in model]
+        return arrays, sum(samples), {"report": json.dumps(report)}

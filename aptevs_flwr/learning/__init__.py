@@ -1,0 +1,1 @@
+"""Datasets, shards, models and local training."""

@@ -1,0 +1,83 @@
+"""SGD on an edge's vehicles as one vectorised model, which is what keeps a GPU busy."""
+
+import copy
+import threading
+from functools import partial
+
+import numpy as np
+import torch
+from torch import nn
+from torch.func import functional_call, vmap
+
+from aptevs_flwr.errors import check_interrupt
+from aptevs_flwr.learning import models
+from aptevs_flwr.learning.datasets import Dataset
+from aptevs_flwr.learning.plain import Feed
+from aptevs_flwr.learning.shards import Lesson
+from aptevs_flwr.learning.trainer import Sgd, Trained, Weights, in_cohorts
+
+
+def _scores(
+    module: nn.Module, state: dict[str, torch.Tensor], inputs: torch.Tensor
+) -> torch.Tensor:
+    return vmap(partial(functional_call, module))(state, inputs)
+
+
+def can_batch(module: nn.Module, shape: tuple[int, ...]) -> bool:
+    """False for dropout, tied weights, control flow that depends on data, and the like."""
+    state = {name: torch.stack([tensor] * 2) for name, tensor in module.state_dict().items()}
+    try:
+        _scores(copy.deepcopy(module).train(), state, torch.zeros(2, 2, *shape))
+    except (RuntimeError, ValueError):
+        return False
+    return True
+
+
+class BatchedTrainer:
+    def __init__(self, module: nn.Module, data: Dataset, device: torch.device, bf16: bool) -> None:
+        torch.set_num_threads(1)
+        torch.backends.cudnn.deterministic = True
+        self.module = module.to(device).train()
+        self.feed = Feed(data, device, resident=True)
+        self.device, self.bf16 = device, bf16
+        self._lock = threading.Lock()  # functional_call swaps the module's tensors in place
+
+    def fit(self, start: Weights, lessons: list[Lesson], sgd: Sgd, threads: int) -> list[Trained]:
+        with self._lock:
+            return in_cohorts(lessons, partial(self._fit_cohort, start, sgd))
+
+    def _fit_cohort(self, start: Weights, sgd: Sgd, lessons: list[Lesson]) -> list[Trained]:
+        check_interrupt()
+        count, device = len(lessons), self.device
+        inputs, labels = map(torch.stack, zip(*map(self.feed.shard, lessons), strict=True))
+        order = torch.tensor(np.stack([lesson.order for lesson in lessons]), device=device)
+        vehicles = torch.arange(count, device=device)[:, None]
+        anchors = {
+            name: torch.tensor(array, device=device)
+            for name, array in zip(self.module.state_dict(), start, strict=True)
+        }
+        state = {name: torch.stack([anchor] * count) for name, anchor in anchors.items()}
+        moving = [n for n, t in zip(state, models.trainable(self.module), strict=True) if t]
+        parameters = [state[name].requires_grad_() for name in moving]
+        totals = torch.zeros(count, device=device)
+        for batch in lessons[0].batches:
+            rows = order[:, batch]
+            with torch.autocast(device.type, torch.bfloat16, enabled=self.bf16):
+                scores = _scores(self.module, state, inputs[vehicles, rows])
+            losses = nn.functional.cross_entropy(
+                scores.float().transpose(1, 2), labels[vehicles, rows], reduction="none"
+            )
+            gradients = torch.autograd.grad(
+                losses.mean(1).sum(), parameters, materialize_grads=True
+            )
+            with torch.no_grad():
+                totals += losses.sum(1)
+                for name, parameter, gradient in zip(moving, parameters, gradients, strict=True):
+                    if sgd.proximal_mu:
+                        parameter.lerp_(anchors[name], sgd.lr * sgd.proximal_mu)
+                    parameter.sub_(gradient, alpha=sgd.lr)
+        arrays = [tensor.detach().cpu().numpy() for tensor in state.values()]
+        return [
+            Trained([np.asarray(array[i]) for array in arrays], total / order.shape[1])
+            for i, total in enumerate(totals.tolist())
+        ]

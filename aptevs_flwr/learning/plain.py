@@ -1,0 +1,101 @@
+"""SGD on any `nn.Module`, one vehicle to a thread."""
+
+import copy
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from queue import SimpleQueue
+
+import torch
+from torch import nn
+
+from aptevs_flwr.errors import check_interrupt
+from aptevs_flwr.learning import models
+from aptevs_flwr.learning.datasets import Dataset
+from aptevs_flwr.learning.shards import Lesson
+from aptevs_flwr.learning.trainer import Sgd, Trained, Weights
+
+_GLOBAL_GENERATOR = threading.Lock()
+
+
+class Feed:
+    """Inputs and labels as tensors. On a GPU the whole dataset stays on the card."""
+
+    def __init__(self, data: Dataset, device: torch.device, resident: bool) -> None:
+        self.data, self.device = data, device
+        self.labels = torch.tensor(data.labels, device=device)
+        self.inputs = torch.from_numpy(data.inputs(slice(None))).to(device) if resident else None
+
+    def shard(self, lesson: Lesson) -> tuple[torch.Tensor, torch.Tensor]:
+        rows = torch.tensor(lesson.rows, device=self.device)
+        if self.inputs is None:
+            return torch.from_numpy(self.data.inputs(lesson.rows)), self.labels[rows]
+        return self.inputs[rows], self.labels[rows]
+
+
+def fastest_layout(module: nn.Module, shape: tuple[int, ...]) -> nn.Module:
+    """Channels-last where the module allows it: one that calls `view` on its maps does not."""
+    try:
+        candidate = copy.deepcopy(module).to(memory_format=torch.channels_last)  # type: ignore
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            candidate.eval()(torch.zeros(2, *shape))
+        return candidate
+    except RuntimeError:
+        return module
+
+
+def _draws_random_numbers(module: nn.Module, shape: tuple[int, ...]) -> bool:
+    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]), torch.no_grad():
+        before = torch.get_rng_state()
+        copy.deepcopy(module).train()(torch.zeros(2, *shape))
+        return not torch.equal(before, torch.get_rng_state())
+
+
+class PlainTrainer:
+    def __init__(self, module: nn.Module, data: Dataset, device: torch.device, bf16: bool) -> None:
+        # One thread per fit, since the order of a sum would otherwise depend on the core count.
+        torch.set_num_threads(1)
+        self.random = _draws_random_numbers(module, data.shape)
+        self.template = fastest_layout(module, data.shape).to(device).train()
+        self.feed = Feed(data, device, resident=device.type == "cuda")
+        self.device, self.bf16 = device, bf16
+        self._idle: SimpleQueue[nn.Module] = SimpleQueue()
+        self._lock = threading.Lock()
+
+    def fit(self, start: Weights, lessons: list[Lesson], sgd: Sgd, threads: int) -> list[Trained]:
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(lambda lesson: self._fit_one(start, lesson, sgd), lessons))
+
+    def _fit_one(self, start: Weights, lesson: Lesson, sgd: Sgd) -> Trained:
+        check_interrupt()
+        torch.set_num_threads(1)
+        with self._lock:
+            module = copy.deepcopy(self.template) if self._idle.empty() else self._idle.get()
+        models.set_weights(module, start)
+        # Dropout draws from torch's one generator, so such fits take turns at it.
+        with _GLOBAL_GENERATOR if self.random else nullcontext():
+            if self.random:
+                torch.manual_seed(lesson.seed)
+            loss = self._descend(module, lesson, sgd)
+        trained = Trained(models.get_weights(module), loss)
+        self._idle.put(module)
+        return trained
+
+    def _descend(self, module: nn.Module, lesson: Lesson, sgd: Sgd) -> float:
+        inputs, labels = self.feed.shard(lesson)
+        order = torch.tensor(lesson.order, device=self.device)
+        parameters = [p for p in module.parameters() if p.requires_grad]
+        anchors = [p.detach().clone() for p in parameters] if sgd.proximal_mu else []
+        total = torch.zeros((), device=self.device)
+        for batch in lesson.batches:
+            rows = order[batch]
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+                loss = nn.functional.cross_entropy(module(inputs[rows]), labels[rows])
+            gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+            with torch.no_grad():
+                total += loss * len(rows)
+                for parameter, anchor in zip(parameters, anchors, strict=False):
+                    parameter.lerp_(anchor, sgd.lr * sgd.proximal_mu)
+                for parameter, gradient in zip(parameters, gradients, strict=True):
+                    parameter.sub_(gradient, alpha=sgd.lr)
+        return total.item() / len(order)

@@ -1,0 +1,203 @@
+"""Finds and reads a dataset's files, as (samples, labels). Images are (N, C, H, W)."""
+
+import gzip
+import math
+import pkgutil
+import re
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from aptevs_flwr import plugins
+from aptevs_flwr.config import Task
+from aptevs_flwr.errors import InputError, describe
+from aptevs_flwr.offline import cache_home
+
+Split = Literal["train", "test"]
+Arrays = tuple[np.ndarray, np.ndarray]
+
+_TORCHVISION = {"fmnist": "FashionMNIST", "mnist": "MNIST", "cifar10": "CIFAR10"}
+_SUBFOLDERS = {
+    "fmnist": ["FashionMNIST/raw", "fashion-mnist", "fmnist", "raw", "."],
+    "mnist": ["MNIST/raw", "mnist", "raw", "."],
+    "cifar10": ["cifar-10-batches-bin", "cifar-10-batches-py", "cifar10", "."],
+}
+_DEBIAN_FOLDER = "usr/share/datasets/fashion-mnist"
+_CIFAR_RECORD = 1 + 3 * 32 * 32
+
+
+class Source(NamedTuple):
+    files: list[Path]  # when one of them changes, the cached copy is stale
+    read: Callable[[], Arrays]
+
+
+def read_idx(path: Path, dimensions: int) -> np.ndarray:
+    try:
+        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is cut off or damaged: {error}") from None
+    header = 4 + 4 * dimensions
+    if data[:4] != bytes([0, 0, 8, dimensions]) or len(data) < header:
+        raise InputError(f"{path} is not an IDX file of {dimensions}-dimensional bytes")
+    shape = np.frombuffer(data, ">u4", dimensions, 4).tolist()
+    if len(data) != header + math.prod(shape):
+        raise InputError(
+            f"{path} is cut off or damaged: it holds {len(data) - header:,} bytes, and its header"
+            f" promises {math.prod(shape):,}"
+        )
+    return np.frombuffer(data, np.uint8, offset=header).reshape(shape)
+
+
+def _idx_source(folder: Path, split: Split) -> Source | None:
+    prefix = "train" if split == "train" else "t10k"
+    found = {}
+    for path in sorted(folder.iterdir(), reverse=True):
+        name = re.fullmatch(rf"{prefix}-(images|labels)[-.]idx\d-ubyte(\.gz)?", path.name, re.I)
+        if name and path.is_file():
+            found[name[1].lower()] = path
+    if not found:
+        return None
+    for part, dimensions in (("images", 3), ("labels", 1)):
+        if part not in found:
+            raise InputError(f"{folder / f'{prefix}-{part}-idx{dimensions}-ubyte'} is missing")
+    images, labels = found["images"], found["labels"]
+    return Source([images, labels], lambda: (read_idx(images, 3)[:, None], read_idx(labels, 1)))
+
+
+def _read_cifar_binary(files: list[Path]) -> Arrays:
+    for path in files:
+        if not path.stat().st_size or path.stat().st_size % _CIFAR_RECORD:
+            raise InputError(f"{path} is cut off: CIFAR-10 records have {_CIFAR_RECORD} bytes")
+    records = np.concatenate([np.fromfile(path, np.uint8) for path in files])
+    records = records.reshape(-1, _CIFAR_RECORD)
+    return records[:, 1:].reshape(-1, 3, 32, 32), records[:, 0]
+
+
+def _read_cifar_torchvision(root: Path, split: Split) -> Arrays:
+    from torchvision.datasets import CIFAR10
+
+    try:
+        # These files are pickles; torchvision opens them only if they have the published MD5s.
+        dataset = CIFAR10(str(root), train=split == "train")
+    except RuntimeError:
+        raise InputError(f"{root / 'cifar-10-batches-py'} is incomplete or damaged") from None
+    return dataset.data.transpose(0, 3, 1, 2), np.array(dataset.targets)
+
+
+def _cifar_source(folder: Path, split: Split) -> Source | None:
+    pattern = "data_batch_?" if split == "train" else "test_batch"
+    if files := sorted(folder.glob(f"{pattern}.bin")):
+        return Source(files, partial(_read_cifar_binary, files))
+    if folder.name == "cifar-10-batches-py" and (files := sorted(folder.glob(pattern))):
+        return Source(files, partial(_read_cifar_torchvision, folder.parent, split))
+    return None
+
+
+def _search(task: str, roots: list[Path], split: Split) -> Source | None:
+    reader = _cifar_source if task == "cifar10" else _idx_source
+    for folder in (root / name for root in roots for name in _SUBFOLDERS[task]):
+        if folder.is_dir() and (source := reader(folder, split)):
+            return source
+    return None
+
+
+def _builtin_source(task: str, data_dir: str | None, split: Split) -> Source:
+    if data_dir:
+        if source := _search(task, [Path(data_dir)], split):
+            return source
+        wanted = "data_batch_1.bin, test_batch.bin" if task == "cifar10" else "the four IDX files"
+        raise InputError(f"data_dir: {data_dir} holds no {split} files of {task} ({wanted})")
+    downloads = cache_home() / "aptevs" / "downloads"
+    roots = [downloads]
+    if task == "fmnist":
+        roots += [Path("/") / _DEBIAN_FOLDER, downloads / _DEBIAN_FOLDER]
+    if source := _search(task, roots, split):
+        return source
+    import torchvision
+
+    print(f"Downloading {task} to {downloads}", file=sys.stderr)
+    try:
+        with redirect_stdout(sys.stderr):
+            getattr(torchvision.datasets, _TORCHVISION[task])(str(downloads), download=True)
+    except (OSError, RuntimeError) as error:
+        raise InputError(
+            f"{task} is not on this machine and its download failed"
+            f" ({' '.join(str(error).split())}). Set data_dir to a folder that holds it"
+        ) from None
+    return _builtin_source(task, str(downloads), split)
+
+
+def _read_npz(path: Path, split: Split) -> Arrays:
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            keys = {key.lower(): key for key in archive.files}
+            if missing := {f"x_{split}", f"y_{split}"} - set(keys):
+                raise ValueError(f"it has no array {' or '.join(sorted(missing))}")
+            samples, labels = archive[keys[f"x_{split}"]], archive[keys[f"y_{split}"]]
+    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"task.path: {path} is not a usable .npz file: {error}") from None
+    if samples.ndim == 3:
+        samples = samples[:, None]
+    elif samples.ndim == 4 and samples.shape[3] <= 4 < samples.shape[1]:
+        samples = samples.transpose(0, 3, 1, 2)
+    return samples, labels
+
+
+def _stack(dataset: Any, what: str) -> Arrays:
+    """A map-style dataset of (tensor, array or PIL image, label) pairs."""
+    samples, labels = [], []
+    try:
+        for index in range(len(dataset)):
+            sample, label = dataset[index]
+            is_image = hasattr(sample, "getbands")
+            sample = np.asarray(sample)
+            samples.append(np.atleast_3d(sample).transpose(2, 0, 1) if is_image else sample)
+            labels.append(int(label))
+            if samples[-1].shape != samples[0].shape:
+                name = dataset.samples[index][0] if hasattr(dataset, "samples") else index
+                raise InputError(
+                    f"{what}: sample {name} has shape {samples[-1].shape}, and the first has"
+                    f" {samples[0].shape}"
+                )
+        return np.stack(samples), np.array(labels)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{what}: {describe(error)}") from error
+
+
+def _read_image_folder(root: Path, split: Split) -> Arrays:
+    from torchvision.datasets import ImageFolder
+
+    try:
+        train, test = (ImageFolder(str(root / part)) for part in ("train", "test"))
+    except OSError as error:
+        raise InputError(f"task.path: expected train/CLASS/ and test/CLASS/: {error}") from None
+    if odd := set(train.classes) ^ set(test.classes):
+        raise InputError(f"task.path: only one of train and test has {', '.join(sorted(odd))}")
+    return _stack(train if split == "train" else test, "task.path")
+
+
+def find(task: Task, data_dir: str | None, split: Split) -> Source:
+    if task.factory:
+        plugins.locate("task", task)
+        module = pkgutil.resolve_name(task.factory.replace(":", ".").rpartition(".")[0])
+        return Source(
+            [Path(module.__file__)],
+            lambda: _stack(plugins.build("task", task, train=split == "train"), "task"),
+        )
+    if not task.path:
+        return _builtin_source(task.name, data_dir, split)
+    path = Path(task.path)
+    if path.is_dir():
+        return Source(sorted((path / split).rglob("*")), partial(_read_image_folder, path, split))
+    if not path.exists():
+        raise InputError(f"task.path: {path} does not exist")
+    return Source([path], partial(_read_npz, path, split))

@@ -1,0 +1,70 @@
+"""Local training (Eq. 1 and 2): the interface, and the choice of engine."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from aptevs_flwr.config import LIGHT_MODEL, Settings
+from aptevs_flwr.learning.datasets import Dataset
+from aptevs_flwr.learning.shards import Lesson
+
+Weights = list[np.ndarray]
+
+# The Gram matrix grows with the square of the shard, and stops paying at about this size.
+_MAX_GRAM_SAMPLES = 800
+
+
+class Sgd(NamedTuple):
+    lr: float
+    proximal_mu: float = 0.0  # FedProx's pull toward the starting weights
+
+
+class Trained(NamedTuple):
+    weights: Weights
+    loss: float
+
+
+class Trainer(Protocol):
+    def fit(self, start: Weights, lessons: list[Lesson], sgd: Sgd, threads: int) -> list[Trained]:
+        """One result per lesson, whatever the number of threads."""
+
+
+def in_cohorts(
+    lessons: list[Lesson], fit: Callable[[list[Lesson]], list[Trained]]
+) -> list[Trained]:
+    """Equally large shards take the same steps, so they can train as one batch."""
+    cohorts = defaultdict(list)
+    for index, lesson in enumerate(lessons):
+        cohorts[len(lesson.rows)].append(index)
+    trained: dict[int, Trained] = {}
+    for indices in cohorts.values():
+        trained.update(zip(indices, fit([lessons[index] for index in indices]), strict=True))
+    return [trained[index] for index in range(len(lessons))]
+
+
+def uses_gram(settings: Settings) -> bool:
+    train, fleet = settings.train, settings.fleet
+    return (
+        (settings.model.factory, train.engine, train.precision) == (LIGHT_MODEL, "auto", "fp32")
+        and settings.device == "cpu"
+        and fleet.samples * (1 + fleet.samples_spread) <= _MAX_GRAM_SAMPLES
+    )
+
+
+def make_trainer(settings: Settings, data: Dataset, classes: int) -> Trainer:
+    # Imported here, so that a host of the light model never loads torch.
+    if uses_gram(settings):
+        from aptevs_flwr.learning.gram import GramTrainer
+
+        return GramTrainer(data)
+    from aptevs_flwr.learning import batched, models, plain
+
+    module = models.build(settings.model, settings.task.name, data.shape, classes, settings.seed)
+    device, engine = models.pick_device(settings.device), settings.train.engine
+    bf16 = settings.train.precision == "bf16"
+    wanted = engine == "batched" or (engine == "auto" and device.type == "cuda")
+    if wanted and batched.can_batch(module, data.shape):
+        return batched.BatchedTrainer(module, data, device, bf16)
+    return plain.PlainTrainer(module, data, device, bf16)

@@ -1,0 +1,36 @@
+"""Switches that keep Flower and Ray from calling out. Both read them when imported."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+SWITCHES = {
+    "FLWR_TELEMETRY_ENABLED": "0",
+    "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+    # Also keeps Ray's listeners on loopback.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+
+
+def switch_off_calls() -> None:
+    os.environ.update(SWITCHES)
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+
+def cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+
+
+@contextmanager
+def private_home() -> Iterator[None]:
+    """Start Ray inside this: it probes cloud metadata unless HOME holds a cluster file."""
+    with tempfile.TemporaryDirectory(prefix="aptevs-home-") as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        with mock.patch.dict(os.environ, HOME=home, XDG_CACHE_HOME=str(cache_home())):
+            yield

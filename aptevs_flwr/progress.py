@@ -1,0 +1,101 @@
+"""What a run shows while it goes: a live line in a terminal, plain lines in a pipe."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from aptevs_flwr.config import LIGHT_MODEL, Settings
+
+LIGHT_NOTE = (
+    "The light model is really trained, but charged the compute and size of the task's CNN."
+)
+_ENDINGS = {
+    "target": "Reached the target",
+    "max_rounds": "Stopped at stop.max_rounds, before the stop rule was met,",
+    "trace_end": "Stopped at the end of the trace, before the stop rule was met,",
+}
+
+
+def console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def live_bar(output: Console) -> Progress:
+    text = TextColumn("{task.description}", markup=False)
+    columns = (SpinnerColumn(), text, BarColumn(12), TimeElapsedColumn())
+    return Progress(*columns, console=output, transient=True, disable=not output.is_terminal)
+
+
+def summary_lines(summary: dict[str, Any], path: Path) -> str:
+    return (
+        f"{_ENDINGS[summary['stop_reason']]} after {summary['rounds']} rounds:"
+        f" accuracy {summary['accuracy']:.2%} (target {summary['target']:.0%})\n"
+        f"Cost {summary['cost']:,.0f}, from ADC {summary['adc']:.2f},"
+        f" {summary['delay_s']:,.1f} simulated seconds and {summary['energy_j']:,.0f} J\n"
+        f"{summary['fits']:,} fits in {summary['wall_s']:,.0f} s. Results: {path}"
+    )
+
+
+class RunProgress:
+    """Shows and draws nothing; for a sweep's jobs and quiet calls."""
+
+    @contextmanager
+    def showing(self, settings: Settings, path: Path) -> Iterator[None]:
+        yield
+
+    def show_round(self, row: dict[str, Any], total_cost: float) -> None:
+        pass
+
+    def show_note(self, text: str) -> None:
+        pass
+
+    def finishing(self, path: Path) -> None:
+        pass
+
+
+class ConsoleProgress(RunProgress):
+    def __init__(self) -> None:
+        self.console = console()
+        self.bar = live_bar(self.console)
+
+    @contextmanager
+    def showing(self, settings: Settings, path: Path) -> Iterator[None]:
+        self.console.print(
+            f"{settings.task.name}, {settings.model.label}, scheduler {settings.scheduler.label},"
+            f" {settings.edge_count} edges, target {settings.stop.target:.0%}, seed {settings.seed},"
+            f" runtime {settings.runtime.kind}\nWriting to {path}"
+        )
+        if settings.model.factory == LIGHT_MODEL and settings.task.model_bits:
+            self.console.print(LIGHT_NOTE)
+        # The bar never fills, since a full one would stop its clock and spinner.
+        self.task = self.bar.add_task("starting", total=settings.stop.target + 0.01)
+        self.target = settings.stop.target
+        if not self.console.is_terminal:
+            yield
+            return
+        with self.bar:
+            yield
+
+    def show_round(self, row: dict[str, Any], total_cost: float) -> None:
+        line = (
+            f"round {row['round']:3}  {row['phase'] or '-':3}  {row['m']:2}×{row['n']:<2} "
+            f" acc {row['accuracy']:6.2%}  {row['time_s']:6.1f} s  cost {total_cost:,.0f}"
+        )
+        if self.console.is_terminal:
+            self.bar.update(
+                self.task, description=line, completed=min(row["accuracy"], self.target)
+            )
+        else:
+            self.console.print(line)
+
+    def show_note(self, text: str) -> None:
+        self.console.print(text)
+
+    def finishing(self, path: Path) -> None:
+        from aptevs_flwr.results.figures import save_overview
+
+        save_overview(path)

@@ -1,0 +1,166 @@
+"""A run's folder. The checkpoint is the record of what is finished: rows past it are dropped."""
+
+import csv
+import io
+import json
+import os
+import re
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from aptevs_flwr.config import Settings, validate
+from aptevs_flwr.errors import InputError, RunError
+from aptevs_flwr.state import FORMAT, check_format, pack, read_stored
+
+CONFIG, SUMMARY, SWEEP, FAILURE = "config.yaml", "summary.json", "sweep.json", "failure.txt"
+CHECKPOINT, EARLIER_CHECKPOINT = "checkpoint.zip", "checkpoint.previous.zip"
+ROUNDS, UPLOADS, EVENTS = "rounds.csv", "uploads.csv", "events.log"
+
+# Text that a spreadsheet would run as a formula gets a leading apostrophe, as does an apostrophe.
+_FORMULA = re.compile(r"^(?=[=+\-@\t\r'])")
+
+
+def as_cell(text: str) -> str:
+    return _FORMULA.sub("'", text)
+
+
+def write_atomically(path: Path, data: bytes, keep_as: Path | None = None) -> None:
+    scratch = path.with_name(f".{path.name}.part")
+    try:
+        with scratch.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if keep_as and path.exists():
+            path.replace(keep_as)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def new_folder(out: str | None) -> Path:
+    """`out` if it holds nothing yet, and without one a fresh folder under runs/."""
+    try:
+        if out is None:
+            Path("runs").mkdir(exist_ok=True)
+            stamp = time.strftime("%Y-%m-%d_%H-%M-%S_")
+            return Path(tempfile.mkdtemp(prefix=stamp, dir="runs")).resolve()
+        Path(out).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"out: cannot create {out or 'runs'}: {error.strerror}") from None
+    refuse_occupied(Path(out))
+    return Path(out)
+
+
+def refuse_occupied(path: Path) -> None:
+    if any((path / name).exists() for name in (CONFIG, SWEEP, SUMMARY, ROUNDS)):
+        raise InputError(f"out: {path} already holds a run; `aptevs resume {path}` continues it")
+
+
+@contextmanager
+def exclusive(path: Path) -> Iterator[None]:
+    """The system frees this lock when its process dies, so none is ever stale."""
+    lock = FileLock(path / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{path} is in use by another process") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """One of our JSON or YAML files, of a format that this release reads."""
+    try:
+        text = path.read_text("utf-8")
+        loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+        document = json.loads(text) if path.suffix == ".json" else yaml.load(text, loader)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except (ValueError, yaml.YAMLError):
+        raise InputError(f"{path} is damaged") from None
+    check_format(document, path)
+    return document
+
+
+def write_document(path: Path, values: dict[str, Any]) -> None:
+    document = {"format": FORMAT} | values
+    if path.suffix == ".json":
+        text = json.dumps(document, indent=2) + "\n"
+    else:
+        text = yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
+    write_atomically(path, text.encode())
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def read_settings(self) -> Settings:
+        values = read_document(self.path / CONFIG)
+        del values["format"]
+        return validate(Settings, values | {"out": str(self.path.resolve())})
+
+    def write_settings(self, settings: Settings) -> None:
+        # Without `out`, the folder can move and the file can start another run.
+        write_document(self.path / CONFIG, settings.as_dict() | {"out": None})
+
+    def read_checkpoint(self) -> dict[str, Any] | None:
+        latest, earlier = self.path / CHECKPOINT, self.path / EARLIER_CHECKPOINT
+        if not latest.exists() and not earlier.exists():
+            if (self.path / ROUNDS).exists() and (self.path / ROUNDS).stat().st_size:
+                raise InputError(f"{latest} is missing, so the run cannot be continued")
+            return None
+        try:
+            state = read_stored(latest if latest.exists() else earlier)
+        except InputError as error:
+            if latest.exists() and earlier.exists():
+                raise InputError(f"{error}; remove it to go on from {earlier.name}") from None
+            raise
+        for name, size in state["sizes"].items():
+            if not (self.path / name).exists() or (self.path / name).stat().st_size < size:
+                raise InputError(f"{self.path / name} is damaged: it lacks finished rounds")
+        return state
+
+    def rewind(self, checkpoint: dict[str, Any] | None) -> None:
+        """Drop what was written after the checkpoint, and mark the run as unfinished."""
+        for name in (SUMMARY, FAILURE):
+            (self.path / name).unlink(missing_ok=True)
+        for name in (ROUNDS, UPLOADS):
+            with (self.path / name).open("ab") as file:
+                file.truncate(checkpoint["sizes"][name] if checkpoint else 0)
+
+    def append(self, name: str, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+        with (self.path / name).open("ab") as file:
+            text = io.StringIO()
+            writer = csv.writer(text, lineterminator="\n")
+            if not file.tell():
+                writer.writerow(header)
+            writer.writerows(rows)
+            file.write(text.getvalue().encode())
+            file.flush()
+            os.fsync(file.fileno())
+
+    def write_checkpoint(self, state: dict[str, Any]) -> None:
+        sizes = {name: (self.path / name).stat().st_size for name in (ROUNDS, UPLOADS)}
+        try:
+            data = pack(state | {"format": FORMAT, "sizes": sizes})
+        except TypeError as error:
+            raise RunError(
+                f"a scheduler's or policy's state cannot go into a checkpoint, since {error};"
+                " define state_dict() and load_state_dict()"
+            ) from None
+        write_atomically(self.path / CHECKPOINT, data, self.path / EARLIER_CHECKPOINT)
+
+    def note(self, text: str) -> None:
+        with (self.path / EVENTS).open("a", encoding="utf-8") as file:
+            print(text, file=file)

@@ -1,0 +1,72 @@
+"""Writes an experiment's rounds, checkpoints and results to its folder."""
+
+import io
+import math
+import time
+from importlib import metadata
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from aptevs_flwr.config import LIGHT_MODEL
+from aptevs_flwr.learning import models
+from aptevs_flwr.results import folder as files
+from aptevs_flwr.results.folder import RunFolder
+from aptevs_flwr.road.service import Columns
+
+if TYPE_CHECKING:
+    from aptevs_flwr.federation.experiment import Experiment
+
+_VERSIONED = ("aptevs-flwr", "flwr", "ray", "torch", "numpy")
+
+
+class Recorder:
+    def __init__(
+        self, folder: RunFolder, experiment: "Experiment", checkpoint: dict[str, Any] | None
+    ) -> None:
+        self.folder, self.experiment = folder, experiment
+        self._started = time.perf_counter() - (checkpoint["wall_s"] if checkpoint else 0)
+        folder.rewind(checkpoint)
+        if not checkpoint:
+            self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        wall_s = time.perf_counter() - self._started
+        self.folder.write_checkpoint(self.experiment.state_dict() | {"wall_s": wall_s})
+
+    def record_round(self, row: dict[str, Any], uploads: Columns) -> None:
+        columns = {"round": [row["round"]] * len(uploads["edge"])}
+        columns |= {key: column.tolist() for key, column in uploads.items() if key != "number"}
+        columns["vehicle"] = list(map(files.as_cell, columns["vehicle"]))
+        columns["loss"] = [None if math.isnan(loss) else loss for loss in columns["loss"]]
+        self.folder.append(files.UPLOADS, columns, zip(*columns.values(), strict=True))
+        row = row | {"phase": files.as_cell(row["phase"])}
+        self.folder.append(files.ROUNDS, row, [row.values()])
+        self._checkpoint()
+
+    def write_model(self) -> None:
+        module, buffer = self.experiment.module, io.BytesIO()
+        models.set_weights(module, self.experiment.weights)
+        torch.save({key: tensor.cpu() for key, tensor in module.state_dict().items()}, buffer)
+        files.write_atomically(self.folder.path / "model.pt", buffer.getvalue())
+
+    def write_summary(self) -> None:
+        experiment, settings = self.experiment, self.experiment.settings
+        scenario = experiment.scenario
+        summary = {
+            "stop_reason": experiment.stop_reason,
+            "rounds": experiment.round,
+            "accuracy": experiment.accuracy,
+            **experiment.totals,
+            "fits": int(experiment.totals["fits"]),
+            "alpha": scenario.prices.alpha,
+            "beta": scenario.prices.beta,
+            "target": settings.stop.target,
+            "light_model": settings.model.factory == LIGHT_MODEL and bool(settings.task.model_bits),
+            "model_bits": scenario.model_bits,
+            "cycles_per_sample": scenario.cycles_per_sample,
+            "versions": {name: metadata.version(name) for name in _VERSIONED},
+            "scheduler_wall_s": experiment.scheduler_s,
+            "wall_s": time.perf_counter() - self._started,
+        }
+        files.write_document(self.folder.path / files.SUMMARY, summary)

@@ -1,0 +1,1 @@
+"""Mobility and channel: who is connected, and what each upload costs."""

@@ -1,0 +1,35 @@
+"""What differs between vehicles: data size, processor and transmit power."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from aptevs_flwr.config import Fleet, Train
+from aptevs_flwr.road.link import watts
+from aptevs_flwr.seeding import uniform
+
+
+class Equipment(NamedTuple):
+    samples: np.ndarray
+    cpu_hz: np.ndarray
+    power_w: np.ndarray
+
+
+def equipment(fleet: Fleet, seed: int, vehicles: np.ndarray) -> Equipment:
+    """Each quantity is uniform around its mean, and stays with the vehicle."""
+    size, cpu, power = uniform(seed, "fleet", vehicles, np.arange(3)[:, None])
+    samples = np.rint(fleet.samples * (1 + fleet.samples_spread * (2 * size - 1)))
+    low_dbm, high_dbm = fleet.power_dbm
+    return Equipment(
+        samples=np.maximum(samples, 1).astype(np.int64),
+        cpu_hz=fleet.cpu_hz * (1 + fleet.cpu_spread * (2 * cpu - 1)),
+        power_w=watts(low_dbm + (high_dbm - low_dbm) * power),
+    )
+
+
+def charged_samples(train: Train, samples: np.ndarray) -> np.ndarray:
+    """How many samples one fit processes; an epoch's last batch may be short."""
+    if train.steps is None or train.charge_epochs:
+        return train.epochs * samples
+    epochs, steps = np.divmod(train.steps, -(-samples // train.batch_size))
+    return epochs * samples + steps * train.batch_size

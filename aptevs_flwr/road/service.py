@@ -1,0 +1,223 @@
+"""The road service: says who is connected, and charges an edge round's delay and energy."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from aptevs_flwr.config import PoissonTraffic, Settings
+from aptevs_flwr.errors import InputError
+from aptevs_flwr.road import link, views
+from aptevs_flwr.road.cells import NO_EDGE, Cells, straight_sites
+from aptevs_flwr.road.channel import Radio
+from aptevs_flwr.road.fleet import charged_samples, equipment
+from aptevs_flwr.road.traffic import StraightRoad, Traffic
+from aptevs_flwr.road.views import Grants, RoadFacts, Vehicles
+from aptevs_flwr.seeding import stream
+
+Columns = dict[str, np.ndarray]
+
+_REFERENCE_SEED = 38901
+_REFERENCE_ROUNDS = 21
+_REFERENCE_GAP_S = 30.0
+_RATE_STEP_S = 0.25
+
+
+class RoadAccess(Protocol):
+    """The service as the cloud uses it, in its own process or over HTTP."""
+
+    time_s: float
+    slot: int
+
+    def facts(self) -> RoadFacts: ...
+
+    def connected(self, edges: Sequence[int]) -> Vehicles: ...
+
+    def charge(self, edges: Sequence[int], grants: Grants) -> Columns: ...
+
+
+def lay_out(settings: Settings) -> tuple[Traffic, Cells, float]:
+    """The traffic, the cells, and how long the traffic lasts."""
+    road = settings.road
+    if isinstance(settings.traffic, PoissonTraffic):
+        sites = np.array(road.sites) if road.sites else straight_sites(road)
+        traffic = StraightRoad(settings.traffic, road, settings.seed)
+        return traffic, Cells(sites, road.coverage_m), math.inf
+    from aptevs_flwr.road.traces.replay import Replay
+
+    replay = Replay(settings.traffic)
+    return replay, replay.cells(road), replay.duration_s
+
+
+class RoadService:
+    """All its state is the clock and the slot, which counts edge rounds.
+
+    `settings.model` must hold Z and C.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        assert settings.model.bits and settings.model.cycles_per_sample
+        self.settings = settings
+        self.bits, self.cycles_per_sample = settings.model.bits, settings.model.cycles_per_sample
+        self.traffic, self.cells, self.duration_s = lay_out(settings)
+        self.radio = Radio(settings.channel, settings.seed)
+        channel = settings.channel
+        self.noise_w_hz = link.watts(channel.noise_dbm_hz + channel.noise_figure_db)
+        self.time_s, self.slot = 0.0, 0
+
+    def _cycles(self, samples: np.ndarray) -> np.ndarray:
+        return self.cycles_per_sample * charged_samples(self.settings.train, samples)
+
+    def _mask(self, edges: Sequence[int]) -> np.ndarray:
+        """Which edges are scheduled; NO_EDGE indexes the extra False at the end."""
+        mask = np.zeros(len(self.cells.sites_m) + 1, bool)
+        mask[list(edges)] = True
+        return mask
+
+    def connected(self, edges: Sequence[int]) -> Vehicles:
+        """The vehicles now in the cells of these edges."""
+        cells, fleet, scheduled = self.cells, self.settings.fleet, self._mask(edges)
+        vehicle = self.traffic.present(self.time_s)
+        motion = self.traffic.motion(vehicle, self.time_s)
+        edge = cells.covering(motion.xy_m)
+        rows = np.argsort(edge, kind="stable")
+        rows = rows[scheduled[edge[rows]]]
+        vehicle, edge = vehicle[rows], edge[rows]
+        xy, velocity = motion.xy_m[rows], motion.velocity_mps[rows]
+
+        time_left_s = cells.time_to_leave_s(xy, velocity, edge)
+        if self.settings.road.handover == "relay":
+            following = cells.covering(xy + velocity * (time_left_s[:, None] + 0.01))
+            further_s = np.maximum(time_left_s, cells.time_to_leave_s(xy, velocity, following))
+            time_left_s = np.where(scheduled[following], further_s, time_left_s)
+        samples, cpu_hz, power_w = equipment(fleet, self.settings.seed, vehicle)
+        gain = 10 ** (-self.radio.mean_loss_db(cells.distance_m(xy, edge)) / 10)
+        cycles = self._cycles(samples)
+        return Vehicles(
+            vehicle=vehicle,
+            edge=edge,
+            speed_mps=np.hypot(*velocity.T),
+            time_left_s=time_left_s,
+            snr_hz=power_w * gain / self.noise_w_hz,
+            power_w=power_w,
+            compute_s=link.compute_s(cycles, cpu_hz),
+            compute_j=link.compute_j(cycles, cpu_hz, fleet.capacitance),
+            samples=samples,
+            zone=cells.nearest(motion.entry_xy_m[rows]),
+        )
+
+    def charge(self, edges: Sequence[int], grants: Grants) -> Columns:
+        """Play one edge round, and move the clock to the end of its slowest upload (Eq. 11)."""
+        fleet, scheduled = self.settings.fleet, self._mask(edges)
+        samples, cpu_hz, power_w = equipment(fleet, self.settings.seed, grants.vehicle)
+        cycles, cpu_hz = self._cycles(samples), cpu_hz * grants.cpu_share
+        compute_s = link.compute_s(cycles, cpu_hz)
+        upload_s, snr_hz, late = self._upload(scheduled, grants, power_w, self.time_s + compute_s)
+
+        start = self.traffic.motion(grants.vehicle, self.time_s)
+        end = self.traffic.motion(grants.vehicle, self.time_s + compute_s + upload_s)
+        last_edge = np.where(end.present, self.cells.covering(end.xy_m), NO_EDGE)
+        moved = views.RELAYED if self.settings.road.handover == "relay" else views.HANDOVER
+        uploads = {
+            "edge": grants.edge,
+            "vehicle": np.array(self.traffic.names(grants.vehicle), str),
+            "samples": samples,
+            "compute_s": compute_s,
+            "upload_s": upload_s,
+            "energy_j": link.compute_j(cycles, cpu_hz, fleet.capacitance) + power_w * upload_s,
+            "outcome": np.select(
+                [late, ~scheduled[last_edge], last_edge != grants.edge],
+                [views.LATE, views.LEFT, moved],
+                views.DELIVERED,
+            ).astype("U16"),
+            "start_s": np.full(len(grants), self.time_s),
+            "x_m": start.xy_m[:, 0],
+            "y_m": start.xy_m[:, 1],
+            "snr_db": 10 * np.log10(snr_hz / grants.bandwidth_hz),
+            "bandwidth_hz": grants.bandwidth_hz,
+            "cpu_hz": cpu_hz,
+            "power_w": power_w,
+        }
+        if len(grants):
+            self.time_s += float((compute_s + upload_s).max())
+        else:
+            self.time_s += float(self._cycles(np.array(fleet.samples)) / fleet.cpu_hz)
+        self.slot += 1
+        return uploads
+
+    def _upload(
+        self, scheduled: np.ndarray, grants: Grants, power_w: np.ndarray, start_s: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each upload's duration, its first h·P/N0, and whether the deadline cut it off."""
+        channel = self.settings.channel
+        faded_hz = power_w * self.radio.fading(grants.vehicle, self.slot) / self.noise_w_hz
+        deadline_s = channel.upload_deadline_s or math.inf
+        step_s = _RATE_STEP_S if channel.follow_vehicle else deadline_s
+
+        def snr_hz(rows: Any, elapsed_s: float) -> np.ndarray:
+            vehicle, edge = grants.vehicle[rows], grants.edge[rows]
+            motion = self.traffic.motion(vehicle, start_s[rows] + elapsed_s)
+            if self.settings.road.handover == "relay":
+                nearest = self.cells.nearest(motion.xy_m)
+                edge = np.where(scheduled[nearest], nearest, edge)
+            distance_m = self.cells.distance_m(motion.xy_m, edge)
+            loss_db = self.radio.loss_db(vehicle, edge, distance_m, motion.odometer_m, self.slot)
+            return faded_hz[rows] * 10 ** (-loss_db / 10)
+
+        sending = np.arange(len(grants))
+        first_snr_hz = snr_hz(sending, 0.0)
+        upload_s, bits = np.full(len(grants), deadline_s), np.full(len(grants), self.bits)
+        elapsed_s = 0.0
+        while len(sending) and elapsed_s < deadline_s:
+            span_s = min(step_s, deadline_s - elapsed_s)
+            now_hz = snr_hz(sending, elapsed_s) if elapsed_s else first_snr_hz
+            rate_bps = link.rate_bps(now_hz, grants.bandwidth_hz[sending])
+            needed_s = bits[sending] / rate_bps
+            done = needed_s <= span_s
+            upload_s[sending[done]] = elapsed_s + needed_s[done]
+            sending = sending[~done]
+            bits[sending] -= rate_bps[~done] * span_s
+            elapsed_s += span_s
+        return upload_s, first_snr_hz, np.isin(np.arange(len(grants)), sending)
+
+    def facts(self) -> RoadFacts:
+        road = self.settings.road
+        backhaul_s = self.bits / road.backhaul_bps
+        backhaul_j = road.backhaul_power_w * backhaul_s
+        reference = RoadService(self.settings.changed({"seed": _REFERENCE_SEED}))
+        delay_s, energy_j = reference._median_full_round()
+        sites_m = self.cells.sites_m
+        return RoadFacts(
+            sites_m=sites_m,
+            reference_delay_s=delay_s + backhaul_s,
+            reference_energy_j=energy_j + len(sites_m) * backhaul_j,
+            backhaul_s=backhaul_s,
+            backhaul_j=backhaul_j,
+            duration_s=self.duration_s,
+        )
+
+    def _median_full_round(self) -> tuple[float, float]:
+        """The vehicles' delay and energy in a cloud round with everything scheduled."""
+        channel, edges = self.settings.channel, range(len(self.cells.sites_m))
+        rng = stream(_REFERENCE_SEED, "reference")
+        gap_s = min(_REFERENCE_GAP_S, self.duration_s / _REFERENCE_ROUNDS)
+        rounds = []
+        for number in range(_REFERENCE_ROUNDS):
+            self.time_s, energy_j = number * gap_s, 0.0
+            for _ in range(self.settings.train.edge_rounds):
+                found = self.connected(edges)
+                picks = [rng.permutation(rows)[: channel.blocks] for rows in found.by_edge()]
+                found = found[np.concatenate([np.zeros(0, int), *picks])]
+                band_hz = channel.blocks * channel.block_hz / np.bincount(found.edge)[found.edge]
+                grants = Grants(found.vehicle, found.edge, band_hz, np.ones(len(found)))
+                energy_j += self.charge(edges, grants)["energy_j"].sum()
+            if energy_j:
+                rounds.append((self.time_s - number * gap_s, energy_j))
+        if not rounds:
+            raise InputError(
+                "no vehicle comes within reach of an edge; check the traffic, road.sites and"
+                " road.radius_m"
+            )
+        delay_s, energy_j = np.median(rounds, axis=0)
+        return float(delay_s), float(energy_j)

@@ -1,0 +1,1 @@
+"""Vehicle traces: readers for the common formats, and traffic that replays them."""

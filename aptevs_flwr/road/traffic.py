@@ -1,0 +1,116 @@
+"""Traffic as a pure function of time, and the paper's straight road (section 3.2)."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from aptevs_flwr.config import MAX_CROSSING_S, PoissonTraffic, Road
+from aptevs_flwr.seeding import stream
+
+
+class Motion(NamedTuple):
+    """One row per vehicle."""
+
+    xy_m: np.ndarray
+    velocity_mps: np.ndarray
+    odometer_m: np.ndarray
+    entry_xy_m: np.ndarray
+    present: np.ndarray
+
+
+class Traffic(Protocol):
+    def present(self, time_s: float) -> np.ndarray:
+        """The numbers of the vehicles on the road, in rising order."""
+
+    def motion(self, vehicles: np.ndarray, time_s: np.ndarray | float) -> Motion: ...
+
+    def names(self, vehicles: np.ndarray) -> list[str]: ...
+
+
+def truncated_speeds(quantile: np.ndarray, mean_mps: float, std_mps: float) -> np.ndarray:
+    """Eq. 7: a Gaussian cut at two deviations, by its inverse distribution function."""
+    return mean_mps + std_mps * ndtri(ndtr(-2) + quantile * (ndtr(2) - ndtr(-2)))
+
+
+class StraightRoad:
+    """Poisson arrivals at x = 0, drawn a minute at a time.
+
+    Minutes before time 0 exist too, which starts the road in steady state. A vehicle's number
+    encodes its minute, so only the minutes still on the road are ever held.
+    """
+
+    _MINUTE_S = 60.0
+    _FIRST_MINUTE = -math.ceil(MAX_CROSSING_S / _MINUTE_S) - 1
+    _PER_MINUTE = 100_000
+
+    def __init__(self, settings: PoissonTraffic, road: Road, seed: int) -> None:
+        self.settings, self.road, self.seed = settings, road, seed
+        self.length_m = road.edges * road.spacing_m
+        changes = settings.changes
+        self._starts_s = np.array([0, *(change.at_s for change in changes)], float)
+        self._rate_factors = np.array([1, *(change.rate_factor for change in changes)], float)
+        self._speed_factors = np.array([1, *(change.speed_factor for change in changes)], float)
+        driven = np.diff(self._starts_s) * self._speed_factors[:-1]
+        self._driven_s = np.concatenate([[0], driven.cumsum()])
+        self._lookback_s = self.length_m / (settings.slowest_mps * self._speed_factors.min())
+        self._minute = lru_cache(maxsize=2048)(self._draw_minute)
+        self._minutes = lru_cache(maxsize=8)(self._join_minutes)
+
+    def _period(self, time_s: np.ndarray | float) -> np.ndarray:
+        return np.maximum(np.searchsorted(self._starts_s, time_s, "right") - 1, 0)
+
+    def _driving_time_s(self, time_s: np.ndarray | float) -> np.ndarray:
+        """The integral of the speed factor: a vehicle covers its own speed times this."""
+        period = self._period(time_s)
+        elapsed_s = time_s - self._starts_s[period]
+        return self._driven_s[period] + elapsed_s * self._speed_factors[period]
+
+    def _draw_minute(self, index: int) -> np.ndarray:
+        """Rows of number, arrival in driving time, speed and entry point."""
+        settings, peak = self.settings, self._rate_factors.max()
+        rng = stream(self.seed, "arrivals", index)
+        count = rng.poisson(settings.arrival_rate * peak * self._MINUTE_S)
+        when, keep, speed, ramp, cell = rng.random((5, count))
+        arrival_s = (index + self._FIRST_MINUTE + np.sort(when)) * self._MINUTE_S
+        entry_m = (ramp < settings.ramp_share) * np.floor(cell * self.road.edges)
+        table = np.stack(
+            [
+                index * self._PER_MINUTE + np.arange(count),
+                self._driving_time_s(arrival_s),
+                truncated_speeds(speed, settings.speed_mean, settings.speed_std),
+                entry_m * self.road.spacing_m,
+            ]
+        )
+        return table[:, keep * peak < self._rate_factors[self._period(arrival_s)]]
+
+    def _join_minutes(self, first: int, last: int) -> np.ndarray:
+        return np.concatenate([self._minute(index) for index in range(first, last + 1)], axis=1)
+
+    def present(self, time_s: float) -> np.ndarray:
+        first, last = (
+            math.floor(t / self._MINUTE_S) - self._FIRST_MINUTE
+            for t in (time_s - self._lookback_s, time_s)
+        )
+        number, arrival, speed, entry_m = self._minutes(first, last)
+        driven_m = speed * (self._driving_time_s(time_s) - arrival)
+        return number[(driven_m >= 0) & (entry_m + driven_m < self.length_m)].astype(np.int64)
+
+    def motion(self, vehicles: np.ndarray, time_s: np.ndarray | float) -> Motion:
+        minutes = vehicles // self._PER_MINUTE if len(vehicles) else np.zeros(1, int)
+        table = self._minutes(int(minutes.min()), int(minutes.max()))
+        _, arrival, speed, entry_m = table[:, np.searchsorted(table[0], vehicles)]
+        driven_m = speed * (self._driving_time_s(time_s) - arrival)
+        along = np.array([1.0, 0.0])
+        return Motion(
+            xy_m=(entry_m + driven_m)[:, None] * along,
+            velocity_mps=(speed * self._speed_factors[self._period(time_s)])[:, None] * along,
+            odometer_m=driven_m,
+            entry_xy_m=entry_m[:, None] * along,
+            present=(driven_m >= 0) & (entry_m + driven_m < self.length_m),
+        )
+
+    def names(self, vehicles: np.ndarray) -> list[str]:
+        return [f"v{number}" for number in vehicles.tolist()]

@@ -1,0 +1,68 @@
+"""What passes between the road service and the cloud."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Table:
+    """Equally long arrays; indexing takes rows."""
+
+    def __len__(self) -> int:
+        return len(getattr(self, fields(self)[0].name))
+
+    def __getitem__(self, rows: Any) -> Self:
+        columns: dict[str, Any] = {k: v if v is None else v[rows] for k, v in vars(self).items()}
+        return type(self)(**columns)
+
+
+@dataclass(frozen=True)
+class Vehicles(Table):
+    """Connected vehicles, in order of edge: only what they can report of the present."""
+
+    vehicle: np.ndarray
+    edge: np.ndarray
+    speed_mps: np.ndarray
+    time_left_s: np.ndarray  # in scheduled coverage, if it keeps its velocity
+    snr_hz: np.ndarray  # h·P/N0 from path loss alone; divide by the bandwidth for the SNR
+    power_w: np.ndarray
+    compute_s: np.ndarray  # one fit at full frequency
+    compute_j: np.ndarray
+    samples: np.ndarray
+    zone: np.ndarray  # the edge nearest to where it entered
+    label_shares: np.ndarray | None = None  # (vehicles, classes), with fleet.reveal_labels
+
+    def by_edge(self) -> list[np.ndarray]:
+        """The row numbers of each edge's vehicles."""
+        borders = np.flatnonzero(np.diff(self.edge)) + 1
+        return np.split(np.arange(len(self)), borders) if len(self) else []
+
+
+@dataclass(frozen=True)
+class Grants(Table):
+    """The vehicles that train in one edge round, and what they may use."""
+
+    vehicle: np.ndarray
+    edge: np.ndarray
+    bandwidth_hz: np.ndarray
+    cpu_share: np.ndarray
+
+
+@dataclass(frozen=True)
+class RoadFacts:
+    """What stays fixed during a run."""
+
+    sites_m: np.ndarray
+    reference_delay_s: float
+    reference_energy_j: float
+    backhaul_s: float
+    backhaul_j: float
+    duration_s: float  # infinite, unless a trace ends
+
+
+# Outcomes of an upload. The first two arrive.
+DELIVERED, RELAYED, LEFT, HANDOVER, LATE = "delivered", "relayed", "left", "handover", "late"
+REJECTED, EDGE_ABSENT = "rejected", "edge_absent"
+ARRIVED = (DELIVERED, RELAYED)

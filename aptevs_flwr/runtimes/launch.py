@@ -1,0 +1,98 @@
+"""Takes a run from its settings or its checkpoint to its summary."""
+
+import errno
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from aptevs_flwr.config import Settings
+from aptevs_flwr.errors import InputError, RunError, deferred_interrupts
+from aptevs_flwr.federation.experiment import Experiment
+from aptevs_flwr.learning import datasets
+from aptevs_flwr.progress import RunProgress
+from aptevs_flwr.results import folder as files
+from aptevs_flwr.results.folder import RunFolder
+from aptevs_flwr.results.recorder import Recorder
+from aptevs_flwr.road.service import Columns
+
+Play = Callable[[Experiment], None]
+
+
+def prepare(settings: Settings) -> Experiment:
+    """Refuse bad input before anything starts. The training set is only checked, and cached."""
+    experiment = Experiment(settings)
+    train = datasets.load(settings.task, settings.data_dir, "train")
+    if (train.shape, train.classes) != (experiment.shape, experiment.classes):
+        raise InputError(
+            f"task: the training set has shape {train.shape} and {train.classes} classes, and the"
+            f" test set {experiment.shape} and {experiment.classes}"
+        )
+    if round(settings.fleet.samples * (1 + settings.fleet.samples_spread)) > len(train):
+        raise InputError(f"fleet.samples: the training set has only {len(train):,} samples")
+    return experiment
+
+
+@contextmanager
+def quiet_flower() -> Iterator[None]:
+    logger = logging.getLogger("flwr")
+    was, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was
+
+
+def start(experiment: Experiment, settings: Settings, progress: RunProgress, play: Play) -> Path:
+    path = files.new_folder(settings.out)
+    with files.exclusive(path):
+        files.refuse_occupied(path)
+        carry_on(experiment, settings, path, progress, play)
+    return path
+
+
+def carry_on(
+    experiment: Experiment, settings: Settings, path: Path, progress: RunProgress, play: Play
+) -> None:
+    """The caller holds the folder's lock."""
+    folder = RunFolder(path)
+    if checkpoint := folder.read_checkpoint():
+        experiment.load_state_dict(checkpoint)
+    try:
+        with deferred_interrupts(), quiet_flower():
+            folder.write_settings(settings)
+            recorder = Recorder(folder, experiment, checkpoint)
+
+            def on_round(row: dict[str, Any], uploads: Columns) -> None:
+                recorder.record_round(row, uploads)
+                progress.show_round(row, experiment.totals["cost"])
+
+            def note(text: str) -> None:
+                folder.note(text)
+                progress.show_note(text)
+
+            experiment.on_round, experiment.note = on_round, note
+            try:
+                with progress.showing(settings, path):
+                    if not experiment.stop_reason:
+                        play(experiment)
+            except BaseException:
+                with suppress(OSError):
+                    recorder.write_model()
+                raise
+            recorder.write_model()
+            progress.finishing(path)
+            recorder.write_summary()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES):
+            raise
+        raise RunError(
+            f"cannot write to {path}: {error.strerror}. Finished rounds are kept; mend that and"
+            f" run `aptevs resume {path}`"
+        ) from None
+
+
+def player(settings: Settings) -> Play:
+    return import_module(f"aptevs_flwr.runtimes.{settings.runtime.kind}").play

@@ -1,0 +1,1 @@
+"""Every tier as its own process, over TLS."""

@@ -1,0 +1,105 @@
+"""Starts or joins Ray without any of its calls out, and ships what other machines lack."""
+
+import atexit
+import logging
+import os
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import psutil
+import ray
+from flwr.client import Client
+from flwr.common import Context
+
+from aptevs_flwr import offline
+from aptevs_flwr.config import Settings
+from aptevs_flwr.errors import InputError
+from aptevs_flwr.federation.edge import EdgeClient, in_process
+from aptevs_flwr.federation.vehicle import VehicleClient
+from aptevs_flwr.learning import datasets
+
+_OBJECT_STORE_BYTES = 1_000_000_000
+
+
+def _own_address_toward(address: str) -> str:
+    """Ray would find it by addressing a public resolver."""
+    host, _, port = address.rpartition(":")
+    try:
+        with socket.create_connection((host, int(port)), timeout=10) as connection:
+            return connection.getsockname()[0]
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"runtime.address: no Ray head at {address} (HOST:PORT): {error}"
+        ) from None
+
+
+@contextmanager
+def connection(address: str | None, cores: int, gpus: int = 0) -> Iterator[None]:
+    """Join the cluster at `address`, or start one on loopback; leave no process behind."""
+    if ray.is_initialized():
+        yield
+        return
+    options: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+    if address:
+        options |= {"address": address, "_node_ip_address": _own_address_toward(address)}
+    else:
+        options |= {
+            "address": "local",
+            "num_cpus": cores,
+            "num_gpus": gpus,
+            "resources": {"TPU": 0},
+        }
+        options |= {"include_dashboard": False, "object_store_memory": _OBJECT_STORE_BYTES}
+    earlier = set(psutil.Process().children(recursive=True))
+    try:
+        # Under another HOME, Python would not find packages installed for the user.
+        with (
+            offline.private_home(),
+            mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)),
+        ):
+            ray.init(**options)
+            yield
+    finally:
+        started = set(psutil.Process().children(recursive=True)) - earlier
+        ray.shutdown()
+        for process in started:
+            with suppress(psutil.Error):
+                process.kill()
+
+
+def shipment(settings: Settings) -> ray.ObjectRef:
+    """The training set and the user's imported modules, once in each node's object store."""
+    train = datasets.load(settings.task, settings.data_dir, "train")
+    code = {}
+    for name, module in list(sys.modules.items()):
+        path = Path(vars(module).get("__file__") or "") if module else Path()
+        for folder in map(Path, settings.code_dirs):
+            top = name.partition(".")[0]
+            own = path.is_relative_to(folder / top) or path == folder / f"{top}.py"
+            if own and path.suffix == ".py" and top != "aptevs_flwr":
+                code[str(path.relative_to(folder))] = path.read_bytes()
+    return ray.put((train.samples, train.labels, settings.task, code))
+
+
+@cache
+def _edge(reference: ray.ObjectRef) -> EdgeClient:
+    samples, labels, task, code = ray.get(reference)
+    folder = Path(tempfile.mkdtemp(prefix="aptevs-code-"))
+    atexit.register(shutil.rmtree, folder)
+    for name, source in code.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(source)
+    sys.path.insert(0, str(folder))
+    return EdgeClient(in_process(VehicleClient(datasets.Dataset(samples, labels, task))))
+
+
+def edge_client(reference: ray.ObjectRef, context: Context) -> Client:
+    return _edge(reference).to_client()

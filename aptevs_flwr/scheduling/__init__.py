@@ -1,0 +1,1 @@
+"""Schedulers, which pick (M, N), and the policies beneath them."""

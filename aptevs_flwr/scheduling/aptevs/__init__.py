@@ -1,0 +1,1 @@
+"""AptEVS, the paper's phase-aware DQN."""

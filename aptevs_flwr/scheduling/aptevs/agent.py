@@ -1,0 +1,156 @@
+"""Algorithms 1 and 4."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from aptevs_flwr.config import Count, Fraction, Section, validate
+from aptevs_flwr.errors import InputError
+from aptevs_flwr.scheduling.aptevs.dqn import Dqn, DqnSettings
+from aptevs_flwr.scheduling.aptevs.phases import FTP, ITP, MTP, Action, PhaseRule, structured_action
+from aptevs_flwr.scheduling.aptevs.rewards import Reward
+from aptevs_flwr.scheduling.base import Feedback, Observation, Scenario, Scheduler
+from aptevs_flwr.state import read_stored
+
+_STATE_SIZE = 10
+_SAVED = ("phase", "epsilon", "stalls", "stable", "best", "last", "floor", "accuracies", "rng")
+
+
+class Exploration(Section):
+    phase_aware: bool
+    smallest: tuple[Count, Count]
+    epsilon: Fraction
+    epsilon_decay: Fraction
+    epsilon_min: Fraction
+    stable_steps: Count
+    min_steps: Count
+
+
+def state_vector(observation: Observation, scenario: Scenario) -> np.ndarray:
+    """s_t of section 5.2, each entry over a fixed scale that brings the paper's range near 0..1."""
+    return np.array(
+        [
+            math.log10(scenario.cycles_per_sample) / 7,
+            math.log10(scenario.model_bits) / 8,
+            scenario.spacing_m / 500,
+            observation.samples_mean / 500,
+            observation.samples_std / 500,
+            observation.skew_mean,
+            observation.skew_std,
+            observation.arrival_rate / 2,
+            observation.speed_mean / 40,
+            observation.speed_std / 10,
+        ],
+        np.float32,
+    )
+
+
+def priorities(actions: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Eq. 29, over rows of (M, N)."""
+    weights = allowed / actions.prod(axis=1)
+    return weights / weights.sum()
+
+
+class AptEVS(Scheduler):
+    def __init__(
+        self,
+        phases: dict[str, Any],
+        reward: dict[str, Any],
+        exploration: dict[str, Any],
+        dqn: dict[str, Any],
+        warm_start: str | None,
+    ) -> None:
+        self.rule = validate(PhaseRule, phases, "scheduler.phases")
+        self.reward = validate(Reward, reward, "scheduler.reward")
+        self.exploration = validate(Exploration, exploration, "scheduler.exploration")
+        self.dqn_settings = validate(DqnSettings, dqn, "scheduler.dqn")
+        self.warm_start = warm_start
+
+    def start(self) -> None:
+        max_m, max_n = self.largest = self.scenario.max_m, self.scenario.max_n
+        if self.exploration.smallest[0] > max_m or self.exploration.smallest[1] > max_n:
+            raise InputError(f"scheduler.exploration.smallest exceeds ({max_m}, {max_n})")
+        self.actions = np.array([(m + 1, n + 1) for m in range(max_m) for n in range(max_n)])
+        seed = int(self.rng.integers(2**63))
+        self.dqn = Dqn(_STATE_SIZE, len(self.actions), self.dqn_settings, seed)
+        self.phase = ITP if self.exploration.phase_aware else ""
+        self.epsilon = self.exploration.epsilon
+        self.stalls = self.stable = 0  # k1, k2
+        self.best = -1
+        self.last: Action = self.largest
+        self.floor: Action = (1, 1)
+        self.accuracies: list[float] = []
+        if self.warm_start:
+            self._take_policy(Path(self.warm_start))
+
+    def _take_policy(self, path: Path) -> None:
+        """Go on from another run's networks, ε and pruned actions, in the MTP."""
+        stored = read_stored(path / "checkpoint.zip" if path.is_dir() else path)
+        policy = stored["scheduling"]["scheduler"]
+        shapes = [array.shape for array in policy.get("dqn", {}).get("online", [])]
+        if shapes != [array.shape for array in self.dqn.state_dict()["online"]]:
+            raise InputError(
+                f"scheduler.warm_start: {path} is not an AptEVS run with the same number of edges,"
+                " blocks and hidden units"
+            )
+        # Its replay holds another scenario's rewards.
+        self.dqn.load_state_dict(policy["dqn"] | {"replay": []})
+        self.epsilon, self.floor = policy["epsilon"], policy["floor"]
+        self.phase = MTP if self.exploration.phase_aware else ""
+
+    @property
+    def allowed(self) -> np.ndarray:
+        return (self.actions >= self.floor).all(axis=1)
+
+    def decide(self, observation: Observation) -> Action:
+        exploration, allowed = self.exploration, self.allowed
+        if self.phase == ITP:
+            gain = observation.accuracy - self.accuracies[-1] if self.accuracies else 0.0
+            step, smallest = observation.round, exploration.smallest
+            self.last = structured_action(step, self.last, gain, smallest, self.largest)
+            return self.last
+        if self.phase != FTP and self.rng.random() < self.epsilon:
+            odds = priorities(self.actions, allowed) if exploration.phase_aware else None
+            action = int(self.rng.choice(len(self.actions), p=odds))
+        else:
+            action = self.dqn.best_action(state_vector(observation, self.scenario), allowed)
+        if self.phase != FTP:
+            self.epsilon = max(exploration.epsilon_min, self.epsilon * exploration.epsilon_decay)
+        m, n = self.actions[action].tolist()
+        self.last = (m, n)
+        return self.last
+
+    def learn(self, feedback: Feedback) -> float:
+        before, after = feedback.before, feedback.after
+        self.accuracies = [*self.accuracies, before.accuracy][-self.reward.window :]
+        reward = self.reward.normalised(self.accuracies, feedback, self.scenario)
+        if self.phase == FTP:
+            return reward
+        action = (self.last[0] - 1) * self.scenario.max_n + self.last[1] - 1
+        state = state_vector(after, self.scenario)
+        self.dqn.remember(state_vector(before, self.scenario), action, reward, state)
+        self.dqn.update(self.allowed, self.rng)
+        self._detect_phase(before.round, after.accuracy, after.accuracy - before.accuracy, state)
+        return reward
+
+    def _detect_phase(self, step: int, accuracy: float, gain: float, state: np.ndarray) -> None:
+        """Algorithm 2."""
+        if self.phase == ITP:
+            self.stalls = self.rule.count_stalls(self.stalls, gain)
+            if self.rule.ends_initial_phase(step, self.stalls, accuracy):
+                self.phase, self.floor = MTP, self.last
+        elif self.phase == MTP:
+            best = self.dqn.best_action(state, self.allowed)
+            self.stable = self.stable + 1 if best == self.best else 0
+            self.best = best
+            if self.stable >= self.exploration.stable_steps and step >= self.exploration.min_steps:
+                self.phase = FTP
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _SAVED} | {"dqn": self.dqn.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update({name: state[name] for name in _SAVED})
+        self.dqn.load_state_dict(state["dqn"])

@@ -1,0 +1,21 @@
+"""The paper's policies: random vehicles, even bandwidth, full CPU frequency."""
+
+import numpy as np
+
+from aptevs_flwr.road.views import Vehicles
+from aptevs_flwr.scheduling.base import Bandwidth, Frequency, Selection
+
+
+class RandomSelection(Selection):
+    def select(self, vehicles: Vehicles, n: int) -> list[int]:
+        return [row for rows in vehicles.by_edge() for row in self.rng.permutation(rows)[:n]]
+
+
+class EvenBandwidth(Bandwidth):
+    def share(self, vehicles: Vehicles) -> np.ndarray:
+        return np.ones(len(vehicles))
+
+
+class FullFrequency(Frequency):
+    def pace(self, vehicles: Vehicles, bandwidth_hz: np.ndarray) -> np.ndarray:
+        return np.ones(len(vehicles))

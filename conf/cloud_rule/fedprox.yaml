@@ -1,0 +1,3 @@
+_target_: flwr.server.strategy.FedProx
+name: fedprox
+proximal_mu: 0.01

@@ -1,0 +1,71 @@
+# The defaults. docs/settings.md describes every key.
+defaults:
+  - _self_
+  - task: fmnist
+  - model: mlp
+  - partition: classes
+  - traffic: poisson
+  - channel: paper
+  - selection: random
+  - bandwidth: even
+  - frequency: full
+  - edge_rule: fedavg
+  - cloud_rule: fedavg
+  - scheduler: aptevs
+  - runtime: ray
+  - scenario: default
+  - size: laptop
+  - override hydra/launcher: joblib
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+out: null
+data_dir: null
+code_dirs: []
+device: cpu
+
+road:
+  edges: 8
+  spacing_m: 300
+  offset_m: 10
+  sites: null
+  radius_m: null
+  handover: relay
+  backhaul_bps: 50e6
+  backhaul_power_w: 1
+
+fleet:
+  samples: 200
+  samples_spread: 0
+  cpu_hz: ${task.cpu_hz}
+  cpu_spread: 0
+  capacitance: 1e-27
+  power_dbm: [20, 30]
+  reveal_labels: false
+
+train:
+  edge_rounds: 5
+  epochs: 5
+  steps: null
+  charge_epochs: false
+  batch_size: 20
+  lr: 0.01
+  lr_decay: 0.995
+  engine: auto
+  precision: fp32
+  test_samples: null
+
+cost:
+  alpha: [0.1, 0.5, 0.4]
+  beta: null
+  adc_base: 100
+
+stop:
+  target: null
+  max_rounds: 300
+  loss_delta: ${task.loss_delta}
+  patience: 5
+
+hydra:
+  output_subdir: null

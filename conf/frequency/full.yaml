@@ -1,0 +1,2 @@
+_target_: aptevs_flwr.scheduling.policies.FullFrequency
+name: full

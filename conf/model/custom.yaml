@@ -1,0 +1,4 @@
+_target_: ???
+name: null
+bits: null
+cycles_per_sample: null

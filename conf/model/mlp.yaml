@@ -1,0 +1,6 @@
+# The light model: really trained, but charged the C and Z of the task's CNN.
+_target_: aptevs_flwr.learning.models.Mlp
+name: mlp
+bits: null
+cycles_per_sample: null
+hidden: 64

@@ -1,0 +1,3 @@
+kind: classes
+classes: 5
+locality: 0

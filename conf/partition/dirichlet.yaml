@@ -1,0 +1,3 @@
+kind: dirichlet
+concentration: 0.6
+locality: 0

@@ -1,0 +1,2 @@
+kind: iid
+locality: 0

@@ -1,0 +1,2 @@
+# @package _global_
+traffic: {arrival_rate: 1.4}

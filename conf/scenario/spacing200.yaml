@@ -1,0 +1,2 @@
+# @package _global_
+road: {spacing_m: 200}

@@ -1,0 +1,2 @@
+# @package _global_
+traffic: {speed_std: 5}

@@ -1,0 +1,3 @@
+defaults: [aptevs, _self_]
+name: aptevs_ea
+reward: {kind: exponential}

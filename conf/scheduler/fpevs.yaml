@@ -1,0 +1,3 @@
+_target_: aptevs_flwr.scheduling.baselines.FpEVS
+name: fpevs
+share: 0.3

@@ -1,0 +1,2 @@
+# @package _global_
+# The light model: the values in config.yaml.
