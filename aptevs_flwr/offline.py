@@ -21,6 +21,7 @@ SWITCHES = {
 def switch_off_calls() -> None:
     os.environ.update(SWITCHES)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")  # or Ray prints a tip
 
 
 def cache_home() -> Path:

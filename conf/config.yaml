@@ -69,3 +69,5 @@ stop:
 
 hydra:
   output_subdir: null
+  job:
+    chdir: false

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from collections import defaultdict
 from functools import partial
 
 import numpy as np
@@ -14,7 +15,7 @@ from aptevs_flwr.learning import models
 from aptevs_flwr.learning.datasets import Dataset
 from aptevs_flwr.learning.plain import Feed
 from aptevs_flwr.learning.shards import Lesson
-from aptevs_flwr.learning.trainer import Sgd, Trained, Weights, in_cohorts
+from aptevs_flwr.learning.trainer import Sgd, Trained, Weights
 
 
 def _scores(
@@ -43,8 +44,15 @@ class BatchedTrainer:
         self._lock = threading.Lock()  # functional_call swaps the module's tensors in place
 
     def fit(self, start: Weights, lessons: list[Lesson], sgd: Sgd, threads: int) -> list[Trained]:
+        cohorts = defaultdict(list)  # equally large shards take the same steps
+        for index, lesson in enumerate(lessons):
+            cohorts[len(lesson.rows)].append(index)
+        trained: dict[int, Trained] = {}
         with self._lock:
-            return in_cohorts(lessons, partial(self._fit_cohort, start, sgd))
+            for indices in cohorts.values():
+                results = self._fit_cohort(start, sgd, [lessons[index] for index in indices])
+                trained.update(zip(indices, results, strict=True))
+        return [trained[index] for index in range(len(lessons))]
 
     def _fit_cohort(self, start: Weights, sgd: Sgd, lessons: list[Lesson]) -> list[Trained]:
         check_interrupt()

@@ -2,87 +2,116 @@
 
 A step adds a combination of the shard's own inputs X to that layer, so after any number of steps
 it is W + AᵀX and its outputs are XWᵀ + (XXᵀ)A. Training the small matrix A is the same algorithm
-for a third of the arithmetic. NumPy multiplies each vehicle's matrices on their own, so a
-vehicle's result does not depend on who shares its batch.
+for a third of the arithmetic. What remains of a step is so small that it has to be compiled.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 
 import numpy as np
+import scipy.linalg  # noqa: F401  (numba multiplies with scipy's BLAS, which must be loaded to be limited)
+from numba import njit
 from threadpoolctl import threadpool_limits
 
 from aptevs_flwr.learning.datasets import Dataset
 from aptevs_flwr.learning.shards import Lesson
-from aptevs_flwr.learning.trainer import Sgd, Trained, Weights, in_cohorts
+from aptevs_flwr.learning.trainer import Sgd, Trained, Weights
 
-_CACHED_SHARDS = 256
+_CACHE_BYTES = 48_000_000
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _softmax_errors(scores: np.ndarray, bias: np.ndarray, labels: np.ndarray, scale: float) -> float:
+    """Turns scores into `scale` times their gradient, and returns the summed cross-entropy."""
+    loss = 0.0
+    for i, label in enumerate(labels):
+        top, total = np.float32(-np.inf), np.float32(0)
+        for k in range(len(bias)):
+            scores[i, k] += bias[k]
+            top = max(top, scores[i, k])
+        loss += top - scores[i, label]
+        for k in range(len(bias)):
+            scores[i, k] = np.exp(scores[i, k] - top)
+            total += scores[i, k]
+        loss += np.log(total)
+        for k in range(len(bias)):
+            scores[i, k] *= scale / total
+        scores[i, label] -= scale
+    return loss
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _descend(
+    gram: np.ndarray,
+    before: np.ndarray,
+    labels: np.ndarray,
+    order: np.ndarray,
+    ends: np.ndarray,
+    w2: np.ndarray,
+    b2: np.ndarray,
+    lr: float,
+    pull: float,
+) -> tuple[np.ndarray, float]:
+    """Trains `w2` and `b2` in place; returns A and the mean loss. `before` is XWᵀ."""
+    (samples, hidden), zero = before.shape, np.float32(0)
+    a, start_w2, start_b2 = np.zeros_like(before), w2.copy(), b2.copy()
+    gram_rows = np.empty((ends[0], samples), np.float32)
+    loss, start = 0.0, 0
+    for end in ends:
+        rows, start = order[start:end], end
+        for i, row in enumerate(rows):
+            for j in range(samples):
+                gram_rows[i, j] = gram[row, j]
+        h = gram_rows[: len(rows)] @ a
+        for i, row in enumerate(rows):
+            for j in range(hidden):
+                value = h[i, j] + before[row, j]
+                h[i, j] = zero if value <= 0 else value
+        errors = h @ w2.T
+        loss += _softmax_errors(errors, b2, labels[rows], np.float32(lr / len(rows)))
+        step = errors @ w2
+        if pull:
+            a -= np.float32(pull) * a
+            w2 -= np.float32(pull) * (w2 - start_w2)
+            b2 -= np.float32(pull) * (b2 - start_b2)
+        w2_step = errors.T @ h
+        for k in range(len(b2)):
+            for j in range(hidden):
+                w2[k, j] -= w2_step[k, j]
+        for i, row in enumerate(rows):
+            for k in range(len(b2)):
+                b2[k] -= errors[i, k]
+            for j in range(hidden):
+                a[row, j] -= step[i, j] if h[i, j] > 0 else zero
+    return a, loss / len(order)
 
 
 class GramTrainer:
-    def __init__(self, data: Dataset) -> None:
+    def __init__(self, data: Dataset, typical_samples: int) -> None:
         # More threads would change the order of sums, and these matrices are too small to gain.
         threadpool_limits(1, "blas")
         self.data = data
-        # A vehicle trains many times while it crosses the road.
-        self._slot = lru_cache(_CACHED_SHARDS)(lambda rows: [])
-
-    def _gram(self, rows: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        slot = self._slot(rows.tobytes())
-        if not slot:
-            slot.append(inputs @ inputs.T + 1)  # the 1 is the bias's input
-        return slot[0]
+        # A vehicle trains many times while it crosses the road, so its XXᵀ is kept.
+        kept = min(4096, _CACHE_BYTES // (4 * typical_samples**2))
+        self._slot = lru_cache(kept)(lambda rows: [])
 
     def fit(self, start: Weights, lessons: list[Lesson], sgd: Sgd, threads: int) -> list[Trained]:
+        fit_one = partial(self._fit_one, start, sgd)
+        if min(threads, len(lessons)) == 1:
+            return list(map(fit_one, lessons))
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(fit_one, lessons))
+
+    def _fit_one(self, start: Weights, sgd: Sgd, lesson: Lesson) -> Trained:
+        w1, b1, w2, b2 = start[0], start[1], start[2].copy(), start[3].copy()
+        x = self.data.inputs(lesson.rows).reshape(len(lesson.rows), -1)
+        slot = self._slot(lesson.rows.tobytes())
+        if not slot:
+            slot.append(x @ x.T + 1)  # the 1 is the bias's input
+        labels, ends = self.data.labels[lesson.rows], np.array([b.stop for b in lesson.batches])
         with np.errstate(all="ignore"):  # the caller reports divergence
-            return in_cohorts(lessons, partial(self._fit_cohort, start, sgd))
-
-    def _fit_cohort(self, start: Weights, sgd: Sgd, lessons: list[Lesson]) -> list[Trained]:
-        w1, b1, start_w2, start_b2 = start
-        count, samples, hidden = len(lessons), len(lessons[0].rows), len(b1)
-        inputs = [self.data.inputs(lesson.rows).reshape(samples, -1) for lesson in lessons]
-        pairs = zip(lessons, inputs, strict=True)
-        gram = np.concatenate([self._gram(lesson.rows, x) for lesson, x in pairs])
-        before = np.concatenate([x @ w1.T + b1 for x in inputs])
-        order = np.stack([lesson.order + i * samples for i, lesson in enumerate(lessons)])
-        labels = np.concatenate([self.data.labels[lesson.rows] for lesson in lessons])[order]
-        # Scores are (vehicle, class, sample): NumPy reduces a middle axis faster than a short last.
-        wanted = (labels[:, None] == np.arange(len(start_b2))[:, None]).astype(np.float32)
-        scores = np.empty_like(wanted)
-        totals = np.empty((count, 1, order.shape[1]), np.float32)
-
-        a = np.zeros((count, samples, hidden), np.float32)
-        a_rows = a.reshape(-1, hidden)
-        w2 = np.tile(start_w2, (count, 1, 1))
-        b2 = np.tile(start_b2[:, None], (count, 1, 1))
-        pull = np.float32(sgd.lr * sgd.proximal_mu)
-        for batch in lessons[0].batches:
-            rows = order[:, batch]
-            h = gram.take(rows, axis=0) @ a
-            h += before.take(rows, axis=0)
-            active = h > 0
-            h *= active
-            z = w2 @ h.transpose(0, 2, 1)
-            z += b2
-            z -= np.maximum.reduce(z, axis=1, keepdims=True)
-            scores[:, :, batch] = z
-            np.exp(z, out=z)
-            z /= np.add.reduce(z, axis=1, keepdims=True, out=totals[:, :, batch])
-            z -= wanted[:, :, batch]
-            z *= np.float32(sgd.lr / rows.shape[1])
-            step = z.transpose(0, 2, 1) @ w2
-            step *= active
-            if pull:
-                a -= pull * a
-                w2 -= pull * (w2 - start_w2)
-                b2 -= pull * (b2 - start_b2[:, None])
-            w2 -= z @ h
-            b2 -= np.add.reduce(z, axis=2, keepdims=True)
-            a_rows[rows] -= step
-
-        losses = np.log(totals[:, 0]) - (scores * wanted).sum(axis=1)
-        return [
-            Trained(
-                [w1 + a[i].T @ x, b1 + a[i].sum(axis=0), w2[i], b2[i, :, 0]], float(loss.mean())
-            )
-            for i, (x, loss) in enumerate(zip(inputs, losses, strict=True))
-        ]
+            before, pull = x @ w1.T + b1, sgd.lr * sgd.proximal_mu
+            a, loss = _descend(slot[0], before, labels, lesson.order, ends, w2, b2, sgd.lr, pull)
+            moved = a.T @ x
+            moved += w1
+            return Trained([moved, b1 + a.sum(axis=0), w2, b2], loss)

@@ -1,7 +1,5 @@
 """Local training (Eq. 1 and 2): the interface, and the choice of engine."""
 
-from collections import defaultdict
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -31,20 +29,7 @@ class Trainer(Protocol):
         """One result per lesson, whatever the number of threads."""
 
 
-def in_cohorts(
-    lessons: list[Lesson], fit: Callable[[list[Lesson]], list[Trained]]
-) -> list[Trained]:
-    """Equally large shards take the same steps, so they can train as one batch."""
-    cohorts = defaultdict(list)
-    for index, lesson in enumerate(lessons):
-        cohorts[len(lesson.rows)].append(index)
-    trained: dict[int, Trained] = {}
-    for indices in cohorts.values():
-        trained.update(zip(indices, fit([lessons[index] for index in indices]), strict=True))
-    return [trained[index] for index in range(len(lessons))]
-
-
-def uses_gram(settings: Settings) -> bool:
+def _gram_pays(settings: Settings) -> bool:
     train, fleet = settings.train, settings.fleet
     return (
         (settings.model.factory, train.engine, train.precision) == (LIGHT_MODEL, "auto", "fp32")
@@ -55,10 +40,10 @@ def uses_gram(settings: Settings) -> bool:
 
 def make_trainer(settings: Settings, data: Dataset, classes: int) -> Trainer:
     # Imported here, so that a host of the light model never loads torch.
-    if uses_gram(settings):
+    if _gram_pays(settings):
         from aptevs_flwr.learning.gram import GramTrainer
 
-        return GramTrainer(data)
+        return GramTrainer(data, settings.fleet.samples)
     from aptevs_flwr.learning import batched, models, plain
 
     module = models.build(settings.model, settings.task.name, data.shape, classes, settings.seed)

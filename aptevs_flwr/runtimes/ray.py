@@ -12,6 +12,7 @@ from flwr.client import Client
 from flwr.clientapp import ClientApp
 from flwr.common import Context
 from flwr.server.superlink.fleet.vce import vce_api
+from flwr.server.superlink.fleet.vce.backend.raybackend import RayBackend
 from flwr.serverapp import Grid, ServerApp
 from flwr.simulation import run_simulation
 from flwr.simulation.ray_transport import ray_actor
@@ -77,7 +78,7 @@ def _engine(courier: _Courier, workers: int) -> Iterator[Callable[[], None]]:
         mock.patch.object(vce_api, "put_message_into_state", courier.take_in),
         mock.patch.object(ray_actor.BasicActorPool, "add_actors_to_pool", add_actors),
         # Ray belongs to whoever started it, and Flower would shut it down.
-        mock.patch.object(vce_api.RayBackend, "terminate", lambda backend: end_actors()),
+        mock.patch.object(RayBackend, "terminate", lambda backend: end_actors()),
     ):
         yield end_actors
 

@@ -1,0 +1,2 @@
+_target_: aptevs_flwr.scheduling.levers.PacedFrequency
+name: paced

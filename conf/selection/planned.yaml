@@ -1,0 +1,5 @@
+_target_: aptevs_flwr.scheduling.levers.PlannedSelection
+name: planned
+delay_weight: 10
+repeat_weight: 0.5
+label_weight: 1
