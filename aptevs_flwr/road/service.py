@@ -185,7 +185,9 @@ class RoadService:
         road = self.settings.road
         backhaul_s = self.bits / road.backhaul_bps
         backhaul_j = road.backhaul_power_w * backhaul_s
-        reference = RoadService(self.settings.changed({"seed": _REFERENCE_SEED}))
+        # β must not change when a resumed run changes what happens at a trace's end.
+        looped = {"traffic.at_end": "loop"} if self.settings.traffic.kind == "trace" else {}
+        reference = RoadService(self.settings.changed({"seed": _REFERENCE_SEED, **looped}))
         delay_s, energy_j = reference._median_full_round()
         sites_m = self.cells.sites_m
         return RoadFacts(

@@ -1,0 +1,66 @@
+"""Where edges stand on a trace, when road.sites does not say."""
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from aptevs_flwr.config import Road
+from aptevs_flwr.road.traffic import Motion
+
+_MAX_WIDTH_M = 60  # of a road, with all its lanes
+_CANDIDATES = 1000
+
+
+def _centre_line(traffic: Motion) -> np.ndarray | None:
+    """The middle of the road in the direction of most traffic, or None if it is not one road."""
+    xy = traffic.xy_m - traffic.xy_m.mean(axis=0)
+    axis = np.linalg.eigh(xy.T @ xy)[1][:, -1]
+    axis *= np.sign((traffic.velocity_mps @ axis).sum()) or 1
+    order = np.argsort(xy @ axis)
+    along, points = xy[order] @ axis, traffic.xy_m[order]
+    borders = np.searchsorted(along, np.linspace(along[0], along[-1], 101)[1:-1])
+    middles = np.array([np.median(part, axis=0) for part in np.split(points, borders) if len(part)])
+    ends = [middles[i] + axis * ((points[i] - middles[i]) @ axis) for i in (0, -1)]
+    line = np.vstack([ends[0], middles, ends[1]])
+    off_line_m = KDTree(_along(line, np.linspace(0, _lengths_m(line)[-1], 5000))).query(points)[0]
+    # Over a city the medians zigzag, and few vehicles are near them.
+    straight = _lengths_m(line)[-1] < 2 * np.ptp(along)
+    return line if straight and np.quantile(off_line_m, 0.95) < _MAX_WIDTH_M / 2 else None
+
+
+def _lengths_m(line: np.ndarray) -> np.ndarray:
+    return np.cumulative_sum(np.hypot(*np.diff(line, axis=0).T), include_initial=True)
+
+
+def _along(line: np.ndarray, distance_m: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.interp(distance_m, _lengths_m(line), axis) for axis in line.T])
+
+
+def _beside_road(line: np.ndarray, road: Road) -> np.ndarray:
+    spacing_m = min(road.spacing_m, _lengths_m(line)[-1] / road.edges)
+    centres_m = (np.arange(road.edges) + 0.5) * spacing_m
+    heading = _along(line, centres_m + spacing_m / 2) - _along(line, centres_m - spacing_m / 2)
+    left = heading[:, ::-1] * (-1, 1) / np.hypot(*heading.T)[:, None].clip(1e-9)
+    return _along(line, centres_m) + road.offset_m * left
+
+
+def _over_city(xy_m: np.ndarray, edges: int, radius_m: float) -> np.ndarray:
+    """Each edge in turn goes where it reaches most of the traffic that is still unserved."""
+    candidates = xy_m[:: max(1, len(xy_m) // _CANDIDATES)]
+    distance_m = cdist(candidates, xy_m)
+    nearest_m, sites = np.full(len(xy_m), 1e9), []
+    for _ in range(edges):
+        gains = (distance_m[:, nearest_m > radius_m] <= radius_m).sum(axis=1)
+        # Once all is covered, further edges shorten the distances.
+        best = gains.argmax() if gains.any() else np.minimum(distance_m, nearest_m).sum(1).argmin()
+        nearest_m = np.minimum(nearest_m, distance_m[best])
+        sites.append(candidates[best])
+    return np.array(sites)
+
+
+def place_edges(traffic: Motion, road: Road, radius_m: float) -> np.ndarray:
+    """Sites in the order in which "the first M edges" takes them."""
+    line = _centre_line(traffic)
+    if line is None:
+        return _over_city(traffic.xy_m, road.edges, radius_m)
+    return _beside_road(line, road)

@@ -1,0 +1,56 @@
+"""A trace as the road service's traffic."""
+
+from pathlib import Path
+
+import numpy as np
+
+from aptevs_flwr.config import Road, TraceTraffic
+from aptevs_flwr.errors import InputError
+from aptevs_flwr.road.cells import NO_EDGE, Cells
+from aptevs_flwr.road.traces.placement import place_edges
+from aptevs_flwr.road.traces.reading import read_trace
+from aptevs_flwr.road.traffic import Motion
+
+# Of road.spacing_m. More than half, so that far lanes and a hexagonal grid have no gaps.
+_RADIUS_SHARE = 0.6
+_SPREAD = 4000
+
+
+class Replay:
+    """Each lap of a looped trace brings new vehicles, with data of their own."""
+
+    def __init__(self, settings: TraceTraffic) -> None:
+        self.settings = settings
+        self.trace = read_trace(Path(settings.file), settings.coordinates, settings.location)
+        self.duration_s = self.trace.duration_s - settings.start_s
+        if self.duration_s <= 0:
+            raise InputError(f"traffic.start_s: the trace lasts {self.trace.duration_s:,g} s")
+
+    def cells(self, road: Road) -> Cells:
+        radius_m = road.radius_m or _RADIUS_SHARE * road.spacing_m
+        if not road.sites:
+            return Cells(place_edges(self.trace.spread(_SPREAD), road, radius_m), radius_m)
+        sites_m = self.trace.metres(np.array(road.sites))
+        if not np.isfinite(sites_m).all():
+            raise InputError("road.sites: this trace needs [longitude, latitude] pairs")
+        return Cells(sites_m, radius_m)
+
+    def covered_share(self, cells: Cells) -> float:
+        return float((cells.covering(self.trace.spread(_SPREAD).xy_m) != NO_EDGE).mean())
+
+    def _trace_time_s(self, time_s: np.ndarray | float, lap: np.ndarray | int) -> np.ndarray:
+        return np.asarray(time_s + self.settings.start_s - lap * self.duration_s)
+
+    def present(self, time_s: float) -> np.ndarray:
+        lap = int(time_s // self.duration_s) if self.settings.at_end == "loop" else 0
+        trace, now_s = self.trace, self._trace_time_s(time_s, lap)
+        near = np.flatnonzero((trace.first_s <= now_s + 1) & (now_s - 1 <= trace.last_s))
+        return near[trace.motion(near, now_s).present] + lap * len(trace.names)
+
+    def motion(self, vehicles: np.ndarray, time_s: np.ndarray | float) -> Motion:
+        lap, number = np.divmod(vehicles, len(self.trace.names))
+        return self.trace.motion(number, self._trace_time_s(time_s, lap))
+
+    def names(self, vehicles: np.ndarray) -> list[str]:
+        laps = (divmod(vehicle, len(self.trace.names)) for vehicle in vehicles.tolist())
+        return [self.trace.names[number] + (f"#{lap + 1}" if lap else "") for lap, number in laps]

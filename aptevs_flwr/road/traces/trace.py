@@ -1,0 +1,196 @@
+"""A trace in memory: 20 bytes a sample, sorted by vehicle and time."""
+
+from array import array
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pyproj import Proj
+
+from aptevs_flwr.road.traces import samples as limits
+from aptevs_flwr.road.traces.samples import Samples
+from aptevs_flwr.road.traffic import Motion
+
+# A key holds the vehicle's number above a time in ticks, so one search finds any sample.
+_TIME_BITS, _TICK_S = 40, 1e-5
+_TIME_MASK = (1 << _TIME_BITS) - 1
+_BLOCK = 500_000
+_MAX_COORDINATE_M = 1e8
+_TWO_PLACES_M = 50
+_CRAWL = 0.02  # units per second: standing still in metres, and supersonic in degrees
+
+
+class Trace:
+    """Times count from the first sample. Positions are complex numbers, offset by an origin."""
+
+    def __init__(self, chunks: Iterable[Samples], coordinates: str) -> None:
+        self.projection: Proj | None = None
+        self._stated = np.zeros(2)  # the sum and the count of the file's speeds
+        numbers: dict[str, int] = {}
+        keys, points = array("q"), array("f")
+        for chunk in chunks:
+            if not len(chunk.ids):
+                continue
+            if not keys:
+                first = chunk._replace(ids=())
+                self._set_origin(chunk, coordinates)
+            keys.frombytes(self._keys_of(chunk, numbers).tobytes())
+            points.frombytes(self._points_of(chunk).tobytes())
+            self._stated += np.nansum(chunk.speed_mps), np.isfinite(chunk.speed_mps).sum()
+            if len(keys) > limits.MAX_SAMPLES:
+                raise ValueError(f"it has more than {limits.MAX_SAMPLES:,} samples, the limit")
+        if not keys:
+            raise ValueError("it holds no vehicle positions")
+        # Numbered by name, so that the order of the rows changes nothing.
+        self.names = sorted(numbers)
+        self._keys, self._points = np.frombuffer(keys, np.int64), np.frombuffer(points, "c8")
+        del keys, points
+        self._sort(np.argsort([numbers[name] for name in self.names]))
+        self._drop_repeats(first.reused_ids)
+        self._starts = np.searchsorted(self._keys, np.arange(len(numbers) + 1) << _TIME_BITS)
+        self.first_s, self.last_s = (self._time_s(i) for i in (self._starts[:-1], self._starts[1:] - 1))
+        self.duration_s = float(self.last_s.max())
+        if not self.duration_s:
+            raise ValueError("all its samples are of one moment")
+        steps_s = np.diff(self._keys[:_BLOCK]) * _TICK_S
+        steps_s = steps_s[steps_s <= limits.MAX_DURATION_S]
+        typical_s = np.median(steps_s) if len(steps_s) else 0
+        # A vehicle unseen for longer has left, and comes back (or its id is used again).
+        self._gap_s = limits.MAX_DURATION_S if first.waypoints else max(2, 20 * typical_s)
+
+    def _set_origin(self, chunk: Samples, coordinates: str) -> None:
+        x, y = np.nan_to_num([chunk.x[0], chunk.y[0]]).tolist()
+        on_earth = abs(x) <= 180 and abs(y) <= 90
+        if on_earth and (coordinates == "lonlat" or (coordinates == "auto" and chunk.degrees)):
+            self.projection = Proj(proj="aeqd", lon_0=round(x, 1), lat_0=round(y, 1), ellps="WGS84")
+        elif coordinates == "lonlat":
+            raise ValueError(f"({x:g}, {y:g}) is no longitude and latitude")
+        self._origin = complex(*np.round(self.metres(np.array([[x, y]]))[0], -3))
+        self._epoch_s = np.floor(chunk.time_s[0])
+
+    def metres(self, xy: np.ndarray) -> np.ndarray:
+        """Rows in the file's own coordinates, as metres."""
+        return np.column_stack(self.projection(*xy.T)) if self.projection else xy
+
+    def _keys_of(self, chunk: Samples, numbers: dict[str, int]) -> np.ndarray:
+        codes, ids = pd.factorize(np.asarray(chunk.ids, object))
+        known = np.array([numbers.setdefault(name.strip(), len(numbers)) for name in ids])
+        if len(numbers) > limits.MAX_VEHICLES:
+            raise ValueError(f"it has more than {limits.MAX_VEHICLES:,} vehicles, the limit")
+        if max(map(len, ids)) > limits.MAX_ID_LENGTH:
+            raise ValueError(f"an id is longer than {limits.MAX_ID_LENGTH} characters, the limit")
+        elapsed_s = chunk.time_s - self._epoch_s
+        if not (abs(elapsed_s) <= limits.MAX_DURATION_S).all():
+            raise ValueError("a time is missing, or the times span more than 30 days, the limit")
+        ticks = np.rint(elapsed_s / _TICK_S).astype(np.int64) + _TIME_MASK // 2
+        return known[codes] << _TIME_BITS | ticks
+
+    def _points_of(self, chunk: Samples) -> np.ndarray:
+        xy_m = self.metres(np.column_stack([chunk.x, chunk.y]))
+        if len(bad := np.flatnonzero(~(abs(xy_m) < _MAX_COORDINATE_M).all(axis=1))):
+            place = f"({chunk.x[bad[0]]:g}, {chunk.y[bad[0]]:g})"
+            raise ValueError(f"vehicle {chunk.ids[bad[0]]} is at {place}, which is no position")
+        return (xy_m @ [1, 1j] - self._origin).astype("c8")
+
+    def _blocks(self) -> Iterator[slice]:
+        """Working in blocks keeps temporary arrays small."""
+        return (slice(i, i + _BLOCK) for i in range(0, len(self._keys), _BLOCK))
+
+    def _sort(self, renumbered: np.ndarray) -> None:
+        earliest = min((self._keys[block] & _TIME_MASK).min() for block in self._blocks())
+        for block in self._blocks():
+            keys = self._keys[block]
+            keys[:] = renumbered[keys >> _TIME_BITS] << _TIME_BITS | (keys & _TIME_MASK) - earliest
+        self._points = self._points[np.argsort(self._keys, kind="stable")]
+        self._keys.sort()
+
+    def _drop_repeats(self, reused_ids: bool) -> None:
+        repeats = np.flatnonzero(self._keys[1:] == self._keys[:-1]) + 1
+        apart = repeats[abs(self._points[repeats] - self._points[repeats - 1]) > _TWO_PLACES_M]
+        if len(apart) and not reused_ids:
+            name, time_s = self.names[self._keys[apart[0]] >> _TIME_BITS], self._time_s(apart[0])
+            raise ValueError(f"vehicle {name} is in two places, {time_s:g} s after the start")
+        if len(repeats):
+            self._keys = np.delete(self._keys, repeats)
+            self._points = np.delete(self._points, repeats)
+
+    def _time_s(self, rows: Any) -> np.ndarray:
+        return (self._keys[rows] & _TIME_MASK) * _TICK_S
+
+    def _steps(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The metres and seconds from each sample to the next; zero where that is no step."""
+        for block in self._blocks():
+            rows = slice(block.start, block.stop + 1)
+            step_s = np.diff(self._keys[rows]) * _TICK_S
+            driven = step_s <= self._gap_s
+            yield abs(np.diff(self._points[rows])) * driven, step_s * driven
+
+    @cached_property
+    def _odometer_m(self) -> np.ndarray:
+        odometer_m = np.zeros(len(self._keys), "f4")
+        for block, (step_m, _) in zip(self._blocks(), self._steps(), strict=True):
+            rows = np.arange(block.start, block.start + len(step_m) + 1)
+            total_m = np.cumulative_sum(step_m, dtype=float, include_initial=True)
+            start = np.maximum(self._starts[self._keys[rows] >> _TIME_BITS], block.start)
+            carried_m = (start == block.start) * odometer_m[block.start]
+            odometer_m[rows] = total_m - total_m[start - block.start] + carried_m
+        return odometer_m
+
+    @cached_property
+    def _driven_mps(self) -> float:
+        metres, seconds = np.sum([(m.sum(dtype=float), s.sum()) for m, s in self._steps()], axis=0)
+        return float(metres / seconds) if seconds else 0.0
+
+    def _xy_m(self, points: np.ndarray) -> np.ndarray:
+        points = points.astype(complex) + self._origin
+        return np.column_stack([points.real, points.imag])
+
+    def bounds_m(self) -> np.ndarray:
+        """The lower left and the upper right corner."""
+        x, y = self._points.real, self._points.imag
+        return self._xy_m(np.array([complex(x.min(), y.min()), complex(x.max(), y.max())]))
+
+    def looks_like_degrees(self) -> bool:
+        on_earth = (abs(self.bounds_m()) <= (180, 90)).all()
+        return bool(not self.projection and on_earth and 0 < self._driven_mps < _CRAWL)
+
+    def facts(self) -> dict[str, Any]:
+        total, count = self._stated
+        return {
+            "vehicles": len(self.names),
+            "duration_s": round(self.duration_s, 3),
+            "mean_speed_mps": round(float(total / count) if count else self._driven_mps, 3),
+            "extent_m": np.ptp(self.bounds_m(), axis=0).round(2).tolist(),
+        }
+
+    def motion(self, vehicles: np.ndarray, time_s: np.ndarray | float) -> Motion:
+        """Straight between samples, and held at either end. At a sample, the past step counts."""
+        first, last = self._starts[vehicles], self._starts[vehicles + 1] - 1
+        held_s = np.clip(time_s, self.first_s[vehicles], self.last_s[vehicles])
+        keys = vehicles << _TIME_BITS | np.rint(held_s / _TICK_S).astype(np.int64)
+        after = np.minimum(np.maximum(np.searchsorted(self._keys, keys), first + 1), last)
+        before = np.maximum(after - 1, first)
+        step_s = np.maximum(self._time_s(after) - self._time_s(before), _TICK_S)
+        share = ((held_s - self._time_s(before)) / step_s).clip(0, 1)
+        step = self._points[after].astype(complex) - self._points[before]
+        driven, inside = step_s <= self._gap_s, abs(held_s - time_s) < _TICK_S
+        velocity = step / step_s * (driven & inside)
+        at_sample = (keys == self._keys[before]) | (keys == self._keys[after])
+        return Motion(
+            xy_m=self._xy_m(self._points[before] + step * np.where(driven, share, at_sample * share)),
+            velocity_mps=np.column_stack([velocity.real, velocity.imag]),
+            odometer_m=self._odometer_m[before] + abs(step) * share * driven,
+            entry_xy_m=self._xy_m(self._points[first]),
+            present=inside & (driven | at_sample),
+        )
+
+    def spread(self, count: int) -> Motion:
+        """About `count` positions, evenly over all the time that vehicles spend on the road."""
+        stays_s = self.last_s - self.first_s + _TICK_S
+        ends_s = stays_s.cumsum()
+        marks_s = (np.arange(count) + 0.5) / count * ends_s[-1]
+        vehicles = np.searchsorted(ends_s, marks_s)
+        motion = self.motion(vehicles, self.last_s[vehicles] - (ends_s[vehicles] - marks_s))
+        return Motion(*(part[motion.present | ~motion.present.any()] for part in motion))
