@@ -8,7 +8,7 @@ from aptevs_flwr.config import Fraction, NonNegative, Positive, Section, validat
 from aptevs_flwr.road.link import rate_bps
 from aptevs_flwr.road.views import Vehicles
 from aptevs_flwr.scheduling.base import Feedback, Selection
-from aptevs_flwr.scheduling.levers import even_bandwidth_hz
+from aptevs_flwr.scheduling.planner.levers import even_bandwidth_hz
 
 
 class _Arguments(Section):

@@ -1,2 +1,2 @@
-_target_: aptevs_flwr.scheduling.levers.BalancedBandwidth
+_target_: aptevs_flwr.scheduling.planner.levers.BalancedBandwidth
 name: balanced

@@ -1,2 +1,2 @@
-_target_: aptevs_flwr.scheduling.levers.PacedFrequency
+_target_: aptevs_flwr.scheduling.planner.levers.PacedFrequency
 name: paced

@@ -1,4 +1,4 @@
-_target_: aptevs_flwr.scheduling.levers.PlannedSelection
+_target_: aptevs_flwr.scheduling.planner.levers.PlannedSelection
 name: planned
 delay_weight: 10
 repeat_weight: 0.5

@@ -1,0 +1,1 @@
+"""A scheduler that computes what rounds cost, and learns only how they help."""

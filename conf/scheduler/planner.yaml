@@ -1,0 +1,3 @@
+_target_: aptevs_flwr.scheduling.planner.agent.Planner
+name: planner
+choose_edges: false
