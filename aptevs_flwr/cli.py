@@ -18,13 +18,6 @@ _EXAMPLES = """examples:
 """
 
 
-def _show_summary(path: Path) -> None:
-    from aptevs_flwr.progress import summary_lines
-    from aptevs_flwr.results.folder import SUMMARY, read_document
-
-    print(summary_lines(read_document(path / SUMMARY), path))
-
-
 def _run(args: argparse.Namespace) -> None:
     from aptevs_flwr import compose, runs
     from aptevs_flwr.progress import ConsoleProgress
@@ -47,7 +40,7 @@ def _run(args: argparse.Namespace) -> None:
 
         print(yaml.safe_dump(settings.as_dict(), sort_keys=False), end="")
         return
-    _show_summary(runs.start(settings, ConsoleProgress()))
+    runs.start(settings, ConsoleProgress())
 
 
 def _resume(args: argparse.Namespace) -> None:
@@ -62,7 +55,6 @@ def _resume(args: argparse.Namespace) -> None:
         print(f"Finished. `aptevs report {args.folder}` compares the jobs.")
     else:
         runs.resume(args.folder, args.overrides, ConsoleProgress())
-        _show_summary(args.folder)
 
 
 def _report(args: argparse.Namespace) -> None:
@@ -117,15 +109,16 @@ def _add_roles(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
             parser.add_argument(
                 f"--{flag}", default=default, metavar="HOST:PORT", help=f"{text} (%(default)s)"
             )
-        if name in ("edge", "host", "road"):
+        if name in ("edge", "host"):
             parser.add_argument(
                 "--patience", type=float, default=600, metavar="S", help="give up when left alone"
             )
-            parser.add_argument("--parent", type=int, help=argparse.SUPPRESS)
+        for flag in ("--parent", "--pipe"):  # the supervisor's
+            parser.add_argument(flag, type=int, help=argparse.SUPPRESS)
         return parser
 
     cloud, edge, road = "127.0.0.1:9091", "127.0.0.1:9092", "127.0.0.1:9090"
-    prepare = role("prepare", "make the certificate and the secret, and fetch the data")
+    prepare = role("prepare", "check the settings, fetch the data, make the secrets")
     prepare.add_argument("overrides", nargs="*", metavar="key=value")
     role("road", "serve the road", listen=(road, "where the cloud finds it"))
     role(

@@ -1,10 +1,13 @@
 """The two errors that users see without a traceback, and interruption."""
 
+import os
 import signal
 import threading
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 
@@ -66,3 +69,15 @@ def deferred_interrupts() -> Iterator[None]:
         interrupted.clear()
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+@cache
+def end_with(parent: int) -> None:
+    """Exit when that process does, so that even its SIGKILL leaves nothing behind."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

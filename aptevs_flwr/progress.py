@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from aptevs_flwr.config import LIGHT_MODEL, Settings
+from aptevs_flwr.results.folder import SUMMARY, read_document
 
 LIGHT_NOTE = (
     "The light model is really trained, but charged the compute and size of the task's CNN."
@@ -30,10 +31,11 @@ def live_bar(output: Console) -> Progress:
     return Progress(*columns, console=output, transient=True, disable=not output.is_terminal)
 
 
-def summary_lines(summary: dict[str, Any], path: Path) -> str:
+def _summary_lines(path: Path) -> str:
+    summary = read_document(path / SUMMARY)
     return (
         f"{_ENDINGS[summary['stop_reason']]} after {summary['rounds']} rounds:"
-        f" accuracy {summary['accuracy']:.2%} (target {summary['target']:.0%})\n"
+        f" accuracy {summary['accuracy']:.2%} (target {100 * summary['target']:g}%)\n"
         f"Cost {summary['cost']:,.0f}, from ADC {summary['adc']:.2f},"
         f" {summary['delay_s']:,.1f} simulated seconds and {summary['energy_j']:,.0f} J\n"
         f"{summary['fits']:,} fits in {summary['wall_s']:,.0f} s. Results: {path}"
@@ -56,6 +58,9 @@ class RunProgress:
     def finishing(self, path: Path) -> None:
         pass
 
+    def show_summary(self, path: Path) -> None:
+        pass
+
 
 class ConsoleProgress(RunProgress):
     def __init__(self) -> None:
@@ -66,8 +71,8 @@ class ConsoleProgress(RunProgress):
     def showing(self, settings: Settings, path: Path) -> Iterator[None]:
         self.console.print(
             f"{settings.task.name}, {settings.model.label}, scheduler {settings.scheduler.label},"
-            f" {settings.edge_count} edges, target {settings.stop.target:.0%}, seed {settings.seed},"
-            f" runtime {settings.runtime.kind}\nWriting to {path}"
+            f" {settings.edge_count} edges, target {100 * settings.stop.target:g}%,"
+            f" seed {settings.seed}, runtime {settings.runtime.kind}\nWriting to {path}"
         )
         if settings.model.factory == LIGHT_MODEL and settings.task.model_bits:
             self.console.print(LIGHT_NOTE)
@@ -99,3 +104,6 @@ class ConsoleProgress(RunProgress):
         from aptevs_flwr.results.figures import save_overview
 
         save_overview(path)
+
+    def show_summary(self, path: Path) -> None:
+        self.console.print(_summary_lines(path))

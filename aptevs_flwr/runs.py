@@ -12,6 +12,11 @@ from aptevs_flwr.results.folder import RunFolder
 
 # Keys that leave the finished rounds as they would have been.
 _RESUMABLE = ("stop.max_rounds", "data_dir", "code_dirs", "device", "traffic.at_end")
+_MAX_EDGE_PROCESSES = 64
+
+
+def _may_change(key: str) -> bool:
+    return key in _RESUMABLE or key.startswith("runtime.")
 
 
 def check_machine(settings: Settings) -> None:
@@ -19,6 +24,8 @@ def check_machine(settings: Settings) -> None:
     # Two always pass, so that a one-core machine can still show that the count changes nothing.
     if not runtime.address and settings.workers > max(cores, 2):
         raise InputError(f"runtime.workers={runtime.workers}: this machine has {cores} cores")
+    if runtime.kind == "processes" and settings.edge_count > _MAX_EDGE_PROCESSES:
+        raise InputError(f"road.edges: runtime=processes starts at most {_MAX_EDGE_PROCESSES}")
     named = {"data_dir": settings.data_dir, "task.path": settings.task.path}
     if isinstance(settings.traffic, TraceTraffic):
         named["traffic.file"] = settings.traffic.file
@@ -33,7 +40,12 @@ def start(settings: Settings, progress: RunProgress) -> Path:
         files.refuse_occupied(Path(settings.out))
     from aptevs_flwr.runtimes import launch
 
-    return launch.start(launch.prepare(settings), settings, progress, launch.player(settings))
+    experiment, path = launch.prepare(settings), files.new_folder(settings.out)
+    with files.exclusive(path):
+        files.refuse_occupied(path)
+        launch.run(experiment, settings, path, progress)
+    progress.show_summary(path)
+    return path
 
 
 def resumed_settings(path: Path, overrides: Sequence[str]) -> Settings:
@@ -44,7 +56,7 @@ def resumed_settings(path: Path, overrides: Sequence[str]) -> Settings:
         return settings
     keys = [{"runtime": "runtime.kind"}.get(key, key) for key in map(key_of, overrides)]
     for key in keys:
-        if key not in _RESUMABLE and not key.startswith("runtime."):
+        if not _may_change(key):
             allowed = ", ".join(["runtime", *_RESUMABLE])
             raise InputError(f"{key} cannot change in a resumed run; these can: {allowed}")
     trace = ["traffic=trace", "traffic.file=."] * isinstance(settings.traffic, TraceTraffic)
@@ -56,10 +68,31 @@ def resumed_settings(path: Path, overrides: Sequence[str]) -> Settings:
 def resume(path: Path, overrides: Sequence[str], progress: RunProgress) -> None:
     settings = resumed_settings(path, overrides)
     with files.exclusive(path):
-        if (path / files.SUMMARY).exists() and not overrides:
-            return
-        check_machine(settings)
-        RunFolder(path).read_checkpoint()
-        from aptevs_flwr.runtimes import launch
+        if overrides or not (path / files.SUMMARY).exists():
+            check_machine(settings)
+            RunFolder(path).read_checkpoint()
+            from aptevs_flwr.runtimes import launch
 
-        launch.carry_on(launch.prepare(settings), settings, path, progress, launch.player(settings))
+            launch.run(launch.prepare(settings), settings, path, progress)
+    progress.show_summary(path)
+
+
+def standing_settings(overrides: Sequence[str]) -> Settings:
+    """For a cloud that is started again with the same command: it continues the run in `out`."""
+    settings = compose(overrides)
+    if not settings.out or not Path(settings.out, files.CONFIG).exists():
+        return settings
+    stored = RunFolder(Path(settings.out)).read_settings()
+    if set(map(key_of, overrides)) <= {"out", "runtime"}:
+        return stored
+    before, now = flatten(stored.as_dict()), flatten(settings.as_dict())
+    for key in before | now:
+        if before.get(key) != now.get(key) and not _may_change(key):
+            raise InputError(f"out: {settings.out} holds a run with another {key}")
+    return settings
+
+
+def standing_folder(settings: Settings) -> Path:
+    if settings.out and Path(settings.out, files.CONFIG).exists():
+        return Path(settings.out)
+    return files.new_folder(settings.out)

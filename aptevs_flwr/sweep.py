@@ -3,7 +3,6 @@
 import os
 import re
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
@@ -22,7 +21,7 @@ from omegaconf import OmegaConf
 from aptevs_flwr import compose, progress, runs
 from aptevs_flwr.compose import key_of
 from aptevs_flwr.config import usable_cores
-from aptevs_flwr.errors import InputError, RunError, describe
+from aptevs_flwr.errors import InputError, RunError, describe, end_with
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.folder import RunFolder
 
@@ -109,28 +108,12 @@ def _launcher_config(path: Path, overrides: Sequence[str], at_once: int) -> Any:
 def _run_job(sweep: Path, overrides: Sequence[str], parent: int | None, config: Any) -> None:
     """Runs in a launcher's worker. A failure goes into the job's folder and stops nothing else."""
     path = sweep / config.out
-    if parent not in (None, os.getpid()):
-        _end_with(parent)
+    if parent and parent != os.getpid():
+        end_with(parent)  # or a killed sweep's workers would hold the folders that it resumes
     try:
         runs.resume(path, overrides, progress.RunProgress())
     except Exception as error:
         (path / files.FAILURE).write_text(describe(error) + "\n", "utf-8")
-
-
-_WATCHED: set[int | None] = set()
-
-
-def _end_with(parent: int | None) -> None:
-    """A killed sweep's workers would go on, and hold the folders that a resumed one needs."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    if parent not in _WATCHED and os.getppid() == parent:
-        _WATCHED.add(parent)
-        threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

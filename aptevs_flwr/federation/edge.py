@@ -30,7 +30,7 @@ from aptevs_flwr.learning.trainer import Weights
 # How an edge reaches a host of vehicles: the one thing that differs between runtimes.
 Host = Callable[[FitIns], FitRes]
 
-_PASSED_ON = ("settings", "classes", "lr", "threads", "proximal_mu")
+_PASSED_ON = ("settings", "edge", "classes", "lr", "threads", "proximal_mu")
 
 
 def in_process(client: NumPyClient) -> Callable[[FitIns], FitRes]:

@@ -13,7 +13,6 @@ from aptevs_flwr.errors import InputError, RunError, deferred_interrupts
 from aptevs_flwr.federation.experiment import Experiment
 from aptevs_flwr.learning import datasets
 from aptevs_flwr.progress import RunProgress
-from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.folder import RunFolder
 from aptevs_flwr.results.recorder import Recorder
 from aptevs_flwr.road.service import Columns
@@ -43,14 +42,6 @@ def quiet_flower() -> Iterator[None]:
         yield
     finally:
         logger.disabled = was
-
-
-def start(experiment: Experiment, settings: Settings, progress: RunProgress, play: Play) -> Path:
-    path = files.new_folder(settings.out)
-    with files.exclusive(path):
-        files.refuse_occupied(path)
-        carry_on(experiment, settings, path, progress, play)
-    return path
 
 
 def carry_on(
@@ -94,5 +85,10 @@ def carry_on(
         ) from None
 
 
-def player(settings: Settings) -> Play:
-    return import_module(f"aptevs_flwr.runtimes.{settings.runtime.kind}").play
+def run(experiment: Experiment, settings: Settings, path: Path, progress: RunProgress) -> None:
+    """Play on the runtime that the settings name. The caller holds the folder's lock."""
+    if settings.runtime.kind == "processes":
+        import_module("aptevs_flwr.runtimes.processes.supervisor").carry_on(settings, path, progress)
+    else:
+        play = import_module(f"aptevs_flwr.runtimes.{settings.runtime.kind}").play
+        carry_on(experiment, settings, path, progress, play)

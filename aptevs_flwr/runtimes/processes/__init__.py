@@ -1,1 +1,1 @@
-"""Every tier as its own process, over TLS."""
+"""Every tier as a process of its own, over TLS: runtime=processes, and the roles of docker/."""

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.special import ndtr
 
 from aptevs_flwr.errors import InputError
 from aptevs_flwr.road.views import ARRIVED
@@ -78,10 +77,8 @@ class Planner(Scheduler):
         stage_work = max(1.0, min(horizon, 4 * fitted.work + _STAGES) / _STAGES)
         gains = fitted.gain(updates)
         work = fitted.work + stage_work * np.arange(_STAGES)[:, None] + gains
-        mean, deviation = fitted.log_error(work, updates, observation.skew_mean)
-        shortfall = np.maximum(scenario.stop.target - 1 + np.exp(mean + deviation**2 / 2), 0)
-        adc = 1 - scenario.adc_base**-shortfall
-        hit = ndtr((goal - mean) / deviation)
+        error, hit = fitted.outlook(work, updates, observation.skew_mean, goal)
+        adc = 1 - scenario.adc_base ** -np.maximum(scenario.stop.target - 1 + error, 0)
         return best_option(cost + scenario.prices.cost(adc, 0, 0), hit, gains, stage_work)
 
     def learn(self, feedback: Feedback) -> None:

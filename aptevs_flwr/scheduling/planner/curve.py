@@ -10,6 +10,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammainc
 
 _IID_SKEW = 0.01  # even IID shards differ
 _NOISE_PER_DRIFT = 0.05
@@ -43,13 +44,16 @@ class Curve(NamedTuple):
     def gain(self, updates: np.ndarray) -> np.ndarray:
         return _gain(updates, self.half)
 
-    def log_error(
-        self, work: np.ndarray, updates: np.ndarray, skew: float
+    def outlook(
+        self, work: np.ndarray, updates: np.ndarray, skew: float, goal: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Mean and deviation after a round of so many updates that brings the total to `work`."""
+        """The error after a round that brings the total to `work`, and its chance to be ≤ e^goal."""
         drift = self.drift * _tilt(updates, skew)
-        mean = self.level - self.slope * np.log(work) + drift
-        return mean, np.sqrt(self.floor**2 + _NOISE_PER_DRIFT * drift)
+        variance = self.floor**2 + _NOISE_PER_DRIFT * drift
+        # A lucky round is one with no tilt, and none is much better: the noise is one-sided.
+        best, excess = self.level - self.slope * np.log(work) - 3 * self.floor, drift + 3 * self.floor
+        chance = gammainc(excess**2 / variance, np.maximum(goal - best, 0) * excess / variance)
+        return np.exp(best + excess + variance / 2), chance
 
     def work_for(self, log_error: float) -> float:
         return float(np.exp(min((self.level - log_error) / self.slope, 50)))

@@ -1,0 +1,120 @@
+"""The road service over HTTPS, and the cloud's view of it.
+
+Each call carries the settings and the clock, so a call can be repeated and a new service can
+take over at any moment.
+"""
+
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import httpx
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from aptevs_flwr.config import Settings
+from aptevs_flwr.errors import InputError, RunError, check_interrupt, describe
+from aptevs_flwr.road.service import Columns, RoadService
+from aptevs_flwr.road.views import Grants, RoadFacts, Vehicles
+from aptevs_flwr.runtimes.processes.credentials import HEADER, Credentials
+from aptevs_flwr.state import pack, unpack
+
+_CALLS = {
+    "facts": lambda road, call: vars(road.facts()),
+    "connected": lambda road, call: vars(road.connected(call["edges"])),
+    "charge": lambda road, call: road.charge(call["edges"], Grants(**call["grants"])),
+}
+
+
+class RoadServer(uvicorn.Server):
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials, self._lock = credentials, threading.Lock()
+        self._road = lru_cache(1)(lambda text: RoadService(Settings.model_validate_json(text)))
+        app = FastAPI(openapi_url=None)
+        app.get("/health")(lambda: {"status": "ok"})
+        app.post("/{name}")(self._post)
+        config = uvicorn.Config(
+            app,
+            ssl_certfile=credentials.certificate_path,
+            ssl_keyfile=credentials.key_path,
+            log_level="warning",
+            timeout_keep_alive=3600,
+            timeout_graceful_shutdown=1,
+        )
+        super().__init__(config)
+
+    async def _post(self, name: str, request: Request) -> Response:
+        if not self.credentials.admit(request.headers.get(HEADER)):
+            return Response("wrong secret", 401)
+        if name == "dismiss":
+            self.should_exit = True
+            return Response()
+        if name not in _CALLS:
+            return Response("no such call", 404)
+        try:
+            return Response(await run_in_threadpool(self._answer, name, await request.body()))
+        except Exception as error:
+            return Response(describe(error), 400 if isinstance(error, ValueError) else 500)
+
+    def _answer(self, name: str, body: bytes) -> bytes:
+        call = unpack(body)
+        with self._lock:
+            road = self._road(call["settings"])
+            road.time_s, road.slot = call["clock"]
+            return pack((_CALLS[name](road, call), road.time_s, road.slot))
+
+
+class RemoteRoad:
+    def __init__(self, address: str, credentials: Credentials, settings: Settings) -> None:
+        self.address, self.runtime, self._settings = address, settings.runtime, settings.as_json()
+        self.time_s, self.slot = 0.0, 0
+        self._http = httpx.Client(
+            base_url=f"https://{address}",
+            headers={HEADER: credentials.secret},
+            verify=credentials.client_context,
+            trust_env=False,
+            timeout=min(self.runtime.peer_timeout_s, 10),
+        )
+
+    def _post(self, name: str, body: bytes) -> httpx.Response:
+        started = heard = time.monotonic()
+        while True:
+            try:
+                return self._http.post(f"/{name}", content=body)
+            except httpx.TransportError as error:
+                cause = str(error)
+            # A service that is reading a long trace is slow, but well.
+            with suppress(httpx.TransportError):
+                self._http.get("/health")
+                heard = time.monotonic()
+            check_interrupt()
+            now, runtime = time.monotonic(), self.runtime
+            if now > min(heard + runtime.peer_timeout_s, started + runtime.round_timeout_s):
+                raise RunError(f"the road service at {self.address} does not answer: {cause}")
+            time.sleep(0.2)
+
+    def _call(self, name: str, **arguments: Any) -> Any:
+        call = {"settings": self._settings, "clock": (self.time_s, self.slot), **arguments}
+        response = self._post(name, pack(call))
+        if not response.is_success:
+            kind = InputError if response.is_client_error else RunError
+            raise kind(f"the road service at {self.address}: {response.text}")
+        answer, self.time_s, self.slot = unpack(response.content)
+        return answer
+
+    def facts(self) -> RoadFacts:
+        return RoadFacts(**self._call("facts"))
+
+    def connected(self, edges: Sequence[int]) -> Vehicles:
+        return Vehicles(**self._call("connected", edges=list(edges)))
+
+    def charge(self, edges: Sequence[int], grants: Grants) -> Columns:
+        return self._call("charge", edges=list(edges), grants=vars(grants))
+
+    def dismiss(self) -> None:
+        with suppress(httpx.TransportError):
+            self._http.post("/dismiss")
