@@ -18,6 +18,15 @@ _EXAMPLES = """examples:
 """
 
 
+def _finish_sweep(path: Path, overrides: Sequence[str]) -> None:
+    from aptevs_flwr import sweep
+
+    sweep.resume(path, overrides)
+    from aptevs_flwr.results.report import write_report
+
+    print(write_report(path))
+
+
 def _run(args: argparse.Namespace) -> None:
     from aptevs_flwr import compose, runs
     from aptevs_flwr.progress import ConsoleProgress
@@ -31,8 +40,7 @@ def _run(args: argparse.Namespace) -> None:
             print("\n".join(" ".join(job) for job in sweep.expand(overrides, config_dir)))
             return
         path = sweep.start(overrides, config_dir)
-        sweep.resume(path)
-        print(f"Finished. `aptevs report {path}` compares the jobs.")
+        _finish_sweep(path, [])
         return
     settings = compose.compose(overrides, config_dir)
     if args.show:
@@ -49,10 +57,7 @@ def _resume(args: argparse.Namespace) -> None:
     from aptevs_flwr.results.folder import SWEEP
 
     if (args.folder / SWEEP).exists():
-        from aptevs_flwr import sweep
-
-        sweep.resume(args.folder, args.overrides)
-        print(f"Finished. `aptevs report {args.folder}` compares the jobs.")
+        _finish_sweep(args.folder, args.overrides)
     else:
         runs.resume(args.folder, args.overrides, ConsoleProgress())
 
@@ -81,7 +86,7 @@ def _trace(args: argparse.Namespace) -> None:
             f" {facts['extent_m'][1]:,.0f} m"
         )
     if args.figure or not args.json:
-        from aptevs_flwr.results.figures import save_trace_map
+        from aptevs_flwr.results.figures.trace import save_trace_map
 
         cells, figure = replay.cells(settings.road), args.figure or Path(f"{args.file.name}.png")
         save_trace_map(replay.trace, cells, figure)
@@ -97,7 +102,11 @@ def _role(args: argparse.Namespace) -> None:
 
 
 def _triple(text: str) -> list[float]:
-    return [float(part) for part in text.strip("[]").split(",")]
+    try:
+        adc, delay, energy = map(float, text.strip("[]").split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError("expected three numbers, such as 0.1,0.5,0.4") from None
+    return [adc, delay, energy]
 
 
 def _add_roles(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:

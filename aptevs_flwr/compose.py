@@ -16,7 +16,7 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from aptevs_flwr.config import LIGHT_MODEL, Settings, validate
+from aptevs_flwr.config import LIGHT_MODEL, Settings, flatten, validate
 from aptevs_flwr.errors import InputError
 
 _PACKAGE = Path(__file__).parent
@@ -60,14 +60,6 @@ def worded_errors() -> Iterator[None]:
         if listed := re.match(r"Ambiguous value for argument '([^']+)'", str(error)):
             raise InputError(f"{listed[1]} lists several values; add -m for a sweep") from None
         raise InputError(str(error).splitlines()[0]) from None
-
-
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        nested = isinstance(value, Mapping)
-        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
-    return flat
 
 
 def literal(value: Any) -> str:

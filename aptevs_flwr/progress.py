@@ -9,7 +9,6 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from aptevs_flwr.config import LIGHT_MODEL, Settings
-from aptevs_flwr.results.folder import SUMMARY, read_document
 
 LIGHT_NOTE = (
     "The light model is really trained, but charged the compute and size of the task's CNN."
@@ -31,14 +30,13 @@ def live_bar(output: Console) -> Progress:
     return Progress(*columns, console=output, transient=True, disable=not output.is_terminal)
 
 
-def _summary_lines(path: Path) -> str:
-    summary = read_document(path / SUMMARY)
+def summary_text(summary: dict[str, Any]) -> str:
     return (
         f"{_ENDINGS[summary['stop_reason']]} after {summary['rounds']} rounds:"
         f" accuracy {summary['accuracy']:.2%} (target {100 * summary['target']:g}%)\n"
         f"Cost {summary['cost']:,.0f}, from ADC {summary['adc']:.2f},"
         f" {summary['delay_s']:,.1f} simulated seconds and {summary['energy_j']:,.0f} J\n"
-        f"{summary['fits']:,} fits in {summary['wall_s']:,.0f} s. Results: {path}"
+        f"{summary['fits']:,} fits in {summary['wall_s']:,.0f} s."
     )
 
 
@@ -53,9 +51,6 @@ class RunProgress:
         pass
 
     def show_note(self, text: str) -> None:
-        pass
-
-    def finishing(self, path: Path) -> None:
         pass
 
     def show_summary(self, path: Path) -> None:
@@ -100,10 +95,10 @@ class ConsoleProgress(RunProgress):
     def show_note(self, text: str) -> None:
         self.console.print(text)
 
-    def finishing(self, path: Path) -> None:
-        from aptevs_flwr.results.figures import save_overview
-
-        save_overview(path)
-
     def show_summary(self, path: Path) -> None:
-        self.console.print(_summary_lines(path))
+        from aptevs_flwr.results.figures.run import save_overview
+        from aptevs_flwr.results.loading import load_run
+
+        run = load_run(path)
+        save_overview(run)
+        self.console.print(f"{summary_text(run.summary)} Results: {path}")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from aptevs_flwr.compose import compose, flatten, key_of
-from aptevs_flwr.config import Settings, TraceTraffic, usable_cores
+from aptevs_flwr.compose import PLUGIN_GROUPS, compose, key_of
+from aptevs_flwr.config import Settings, TraceTraffic, flatten, usable_cores
 from aptevs_flwr.errors import InputError
 from aptevs_flwr.progress import RunProgress
 from aptevs_flwr.results import folder as files
@@ -13,6 +13,12 @@ from aptevs_flwr.results.folder import RunFolder
 # Keys that leave the finished rounds as they would have been.
 _RESUMABLE = ("stop.max_rounds", "data_dir", "code_dirs", "device", "traffic.at_end")
 _MAX_EDGE_PROCESSES = 64
+# The plug-ins that each runtime builds in another process.
+_ELSEWHERE = {
+    "local": [],
+    "ray": ["edge_rule", "model", "task"],
+    "processes": sorted(PLUGIN_GROUPS),
+}
 
 
 def _may_change(key: str) -> bool:
@@ -26,6 +32,12 @@ def check_machine(settings: Settings) -> None:
         raise InputError(f"runtime.workers={runtime.workers}: this machine has {cores} cores")
     if runtime.kind == "processes" and settings.edge_count > _MAX_EDGE_PROCESSES:
         raise InputError(f"road.edges: runtime=processes starts at most {_MAX_EDGE_PROCESSES}")
+    for key in _ELSEWHERE[runtime.kind]:
+        if (getattr(settings, key).factory or "").startswith("__main__"):
+            raise InputError(
+                f"{key}: other processes cannot import from a script or notebook; move it to a"
+                " module, or use runtime=local"
+            )
     named = {"data_dir": settings.data_dir, "task.path": settings.task.path}
     if isinstance(settings.traffic, TraceTraffic):
         named["traffic.file"] = settings.traffic.file

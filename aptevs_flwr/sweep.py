@@ -88,7 +88,8 @@ def start(overrides: Sequence[str], config_dir: Path | None = None) -> Path:
         for name, job in zip(names, settings, strict=True):
             (path / name).mkdir(exist_ok=True)
             RunFolder(path / name).write_settings(job)
-        manifest = {"overrides": list(overrides), "launcher": launcher, "jobs": names}
+        listed = dict(zip(names, jobs, strict=True))
+        manifest = {"overrides": list(overrides), "launcher": launcher, "jobs": listed}
         files.write_document(path / files.SWEEP, manifest)
     return path
 
@@ -128,7 +129,7 @@ def _showing(jobs: list[Path], total: int) -> Iterator[None]:
             if (job / files.FAILURE).exists():
                 outcome = "failed: " + (job / files.FAILURE).read_text("utf-8").strip()
             elif (job / files.SUMMARY).exists():
-                summary = files.read_document(job / files.SUMMARY)
+                summary = files.read_summary(job)
                 outcome = f"{summary['stop_reason']} after {summary['rounds']} rounds,"
                 outcome += f" accuracy {summary['accuracy']:.2%}, cost {summary['cost']:,.0f}"
             else:
@@ -189,7 +190,7 @@ def resume(path: Path, overrides: Sequence[str] = ()) -> None:
         for job in jobs:
             (job / files.FAILURE).unlink(missing_ok=True)
             if changes and (job / files.SUMMARY).exists():
-                summary = files.read_document(job / files.SUMMARY)
+                summary = files.read_summary(job)
                 limit = runs.resumed_settings(job, changes).stop.max_rounds
                 if summary["stop_reason"] == "max_rounds" and summary["rounds"] < limit:
                     (job / files.SUMMARY).unlink()

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -58,12 +58,21 @@ def _checked(samples: np.ndarray, labels: np.ndarray, where: str) -> sources.Arr
 
 def load(task: Task, data_dir: str | None, split: sources.Split) -> Dataset:
     source = sources.find(task, data_dir, split)
-    stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in source.files]
-    key = repr((split, task.factory, sorted((task.model_extra or {}).items()), stamps))
+    where = str(task.path or task.factory or source.files[0])
+    read = cache(lambda: _checked(*source.read(), where))
+    if source.files:
+        stamps = [
+            (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in source.files
+        ]
+        key = repr((split, stamps))
+    else:  # nothing but its result tells whether code has read other data this time
+        key = repr(
+            [(part.shape, part.dtype, hashlib.sha256(part.data).digest()) for part in read()]
+        )
     folder = cache_home() / "aptevs" / "arrays" / hashlib.sha256(key.encode()).hexdigest()[:20]
     paths = [folder / "samples.npy", folder / "labels.npy"]
     if not all(path.exists() for path in paths):
-        arrays = _checked(*source.read(), where=str(task.path or source.files[0]))
+        arrays = read()
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             for path, array in zip(paths, arrays, strict=True):

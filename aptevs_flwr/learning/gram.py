@@ -21,7 +21,9 @@ _CACHE_BYTES = 48_000_000
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _softmax_errors(scores: np.ndarray, bias: np.ndarray, labels: np.ndarray, scale: float) -> float:
+def _softmax_errors(
+    scores: np.ndarray, bias: np.ndarray, labels: np.ndarray, scale: float
+) -> float:
     """Turns scores into `scale` times their gradient, and returns the summed cross-entropy."""
     loss = 0.0
     for i, label in enumerate(labels):

@@ -2,7 +2,6 @@
 
 import gzip
 import math
-import pkgutil
 import re
 import sys
 import zipfile
@@ -34,7 +33,7 @@ _CIFAR_RECORD = 1 + 3 * 32 * 32
 
 
 class Source(NamedTuple):
-    files: list[Path]  # when one of them changes, the cached copy is stale
+    files: list[Path]  # when one of them changes, the cached copy is stale; none if code makes it
     read: Callable[[], Arrays]
 
 
@@ -185,19 +184,24 @@ def _read_image_folder(root: Path, split: Split) -> Arrays:
     return _stack(train if split == "train" else test, "task.path")
 
 
+def _read_own_dataset(task: Task, split: Split) -> Arrays:
+    import torch
+
+    # Random splits and transforms must come out the same in every process.
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        return _stack(plugins.build("task", task, train=split == "train"), "task")
+
+
 def find(task: Task, data_dir: str | None, split: Split) -> Source:
     if task.factory:
-        plugins.locate("task", task)
-        module = pkgutil.resolve_name(task.factory.replace(":", ".").rpartition(".")[0])
-        return Source(
-            [Path(module.__file__)],
-            lambda: _stack(plugins.build("task", task, train=split == "train"), "task"),
-        )
+        return Source([], partial(_read_own_dataset, task, split))
     if not task.path:
         return _builtin_source(task.name, data_dir, split)
     path = Path(task.path)
     if path.is_dir():
-        return Source(sorted((path / split).rglob("*")), partial(_read_image_folder, path, split))
+        files = [path, *sorted((path / split).rglob("*"))]
+        return Source(files, partial(_read_image_folder, path, split))
     if not path.exists():
         raise InputError(f"task.path: {path} does not exist")
     return Source([path], partial(_read_npz, path, split))

@@ -10,12 +10,13 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 from filelock import FileLock, Timeout
+from pydantic import BaseModel, ConfigDict, StrictFloat, StrictInt, ValidationError
 
-from aptevs_flwr.config import Settings, validate
+from aptevs_flwr.config import Count, Settings, validate
 from aptevs_flwr.errors import InputError, RunError
 from aptevs_flwr.state import FORMAT, check_format, pack, read_stored
 
@@ -27,8 +28,31 @@ ROUNDS, UPLOADS, EVENTS = "rounds.csv", "uploads.csv", "events.log"
 _FORMULA = re.compile(r"^(?=[=+\-@\t\r'])")
 
 
+class _Summary(BaseModel):
+    """What readers of summary.json rely on."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+    stop_reason: Literal["target", "max_rounds", "trace_end"]
+    rounds: Count
+    fits: StrictInt
+    accuracy: StrictFloat
+    target: StrictFloat
+    adc: StrictFloat
+    delay_s: StrictFloat
+    energy_j: StrictFloat
+    cost: StrictFloat
+    wall_s: StrictFloat
+    alpha: tuple[StrictFloat, StrictFloat, StrictFloat]
+    beta: tuple[StrictFloat, StrictFloat, StrictFloat]
+    light_model: bool
+
+
 def as_cell(text: str) -> str:
     return _FORMULA.sub("'", text)
+
+
+def from_cell(cell: str) -> str:
+    return cell.removeprefix("'")
 
 
 def write_atomically(path: Path, data: bytes, keep_as: Path | None = None) -> None:
@@ -59,8 +83,12 @@ def new_folder(out: str | None) -> Path:
     return Path(out)
 
 
+def holds_run(path: Path) -> bool:
+    return any((path / name).exists() for name in (CONFIG, SUMMARY, ROUNDS))
+
+
 def refuse_occupied(path: Path) -> None:
-    if any((path / name).exists() for name in (CONFIG, SWEEP, SUMMARY, ROUNDS)):
+    if holds_run(path) or (path / SWEEP).exists():
         raise InputError(f"out: {path} already holds a run; `aptevs resume {path}` continues it")
 
 
@@ -92,6 +120,17 @@ def read_document(path: Path) -> dict[str, Any]:
     return document
 
 
+def read_summary(folder: Path) -> dict[str, Any]:
+    summary = read_document(folder / SUMMARY)
+    try:
+        _Summary.model_validate(summary)
+    except ValidationError as error:
+        raise InputError(
+            f"{folder / SUMMARY} is damaged at {error.errors()[0]['loc'][0]}"
+        ) from None
+    return summary
+
+
 def write_document(path: Path, values: dict[str, Any]) -> None:
     document = {"format": FORMAT} | values
     if path.suffix == ".json":
@@ -108,7 +147,10 @@ class RunFolder:
     def read_settings(self) -> Settings:
         values = read_document(self.path / CONFIG)
         del values["format"]
-        return validate(Settings, values | {"out": str(self.path.resolve())})
+        try:
+            return validate(Settings, values | {"out": str(self.path.resolve())})
+        except InputError as error:
+            raise InputError(f"{self.path / CONFIG}: {error}") from None
 
     def write_settings(self, settings: Settings) -> None:
         # Without `out`, the folder can move and the file can start another run.

@@ -35,7 +35,11 @@ def cloud(grid: Grid, context: Context) -> None:
         send = grids.sender(grid, sorted(grid.get_node_ids()), settings.runtime.round_timeout_s)
         CloudServer(CloudStrategy(experiment), send).play()
 
-    experiment, path, progress = Experiment(settings), runs.standing_folder(settings), ConsoleProgress()
+    experiment, path, progress = (
+        Experiment(settings),
+        runs.standing_folder(settings),
+        ConsoleProgress(),
+    )
     with files.exclusive(path):
         launch.carry_on(experiment, settings, path, progress, play)
     progress.show_summary(path)

@@ -74,7 +74,6 @@ def carry_on(
                     recorder.write_model()
                 raise
             recorder.write_model()
-            progress.finishing(path)
             recorder.write_summary()
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES):
@@ -88,7 +87,9 @@ def carry_on(
 def run(experiment: Experiment, settings: Settings, path: Path, progress: RunProgress) -> None:
     """Play on the runtime that the settings name. The caller holds the folder's lock."""
     if settings.runtime.kind == "processes":
-        import_module("aptevs_flwr.runtimes.processes.supervisor").carry_on(settings, path, progress)
+        import_module("aptevs_flwr.runtimes.processes.supervisor").carry_on(
+            settings, path, progress
+        )
     else:
         play = import_module(f"aptevs_flwr.runtimes.{settings.runtime.kind}").play
         carry_on(experiment, settings, path, progress, play)

@@ -44,7 +44,9 @@ def _layout(skipped_lines: int, separator: str, header: list[str]) -> Layout:
     places, scales = {}, {}
     for column, aliases in _NAMES.items():
         units = _UNITS.get(column, {"": 1})
-        known = [(alias + unit, scale) for alias in aliases.split() for unit, scale in units.items()]
+        known = [
+            (alias + unit, scale) for alias in aliases.split() for unit, scale in units.items()
+        ]
         for name, scale in reversed(known):
             if name in names:
                 places[column], scales[column] = names.index(name), scale

@@ -72,7 +72,9 @@ class _Script:
             here = end if at >= t1 else start + (end - start) * (at - t0) / (t1 - t0)
             if math.isnan(speed):
                 there = complex(here.real, y) if math.isnan(x) else complex(x, here.imag)
-                legs[int(node)] = (at + _JUMP_S, there, at + _JUMP_S, there) if at else (0, there) * 2
+                legs[int(node)] = (
+                    (at + _JUMP_S, there, at + _JUMP_S, there) if at else (0, there) * 2
+                )
                 if t0 > at or math.isnan(abs(here)) or not at:
                     continue
             elif math.isnan(abs(here)):

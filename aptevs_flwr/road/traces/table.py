@@ -26,7 +26,9 @@ def _without_commas(text: pd.Series, ngsim: bool) -> pd.Series:
     if not commas.str.fullmatch(_THOUSANDS).all():
         return text.str.replace(r"\.(?=\d{3}[.,])", "", regex=True).str.replace(",", ".")
     if not ngsim and not text.str.contains(r"\.|,.*,").any():
-        _refuse_first(commas, "may hold a decimal comma or a thousands comma; write it with a point")
+        _refuse_first(
+            commas, "may hold a decimal comma or a thousands comma; write it with a point"
+        )
     return text.str.replace(",", "")
 
 

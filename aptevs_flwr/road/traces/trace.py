@@ -50,7 +50,9 @@ class Trace:
         self._sort(np.argsort([numbers[name] for name in self.names]))
         self._drop_repeats(first.reused_ids)
         self._starts = np.searchsorted(self._keys, np.arange(len(numbers) + 1) << _TIME_BITS)
-        self.first_s, self.last_s = (self._time_s(i) for i in (self._starts[:-1], self._starts[1:] - 1))
+        self.first_s, self.last_s = (
+            self._time_s(i) for i in (self._starts[:-1], self._starts[1:] - 1)
+        )
         self.duration_s = float(self.last_s.max())
         if not self.duration_s:
             raise ValueError("all its samples are of one moment")
@@ -179,7 +181,9 @@ class Trace:
         velocity = step / step_s * (driven & inside)
         at_sample = (keys == self._keys[before]) | (keys == self._keys[after])
         return Motion(
-            xy_m=self._xy_m(self._points[before] + step * np.where(driven, share, at_sample * share)),
+            xy_m=self._xy_m(
+                self._points[before] + step * np.where(driven, share, at_sample * share)
+            ),
             velocity_mps=np.column_stack([velocity.real, velocity.imag]),
             odometer_m=self._odometer_m[before] + abs(step) * share * driven,
             entry_xy_m=self._xy_m(self._points[first]),

@@ -33,7 +33,9 @@ def generate(folder: Path) -> None:
     pem = serialization.Encoding.PEM
     contents = {
         _CERTIFICATE: builder.sign(key, hashes.SHA256()).public_bytes(pem),
-        _KEY: key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()),
+        _KEY: key.private_bytes(
+            pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        ),
         _SECRET: secrets.token_hex(32).encode(),
     }
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)

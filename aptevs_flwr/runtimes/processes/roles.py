@@ -33,7 +33,9 @@ def _addresses(names: str) -> list[str]:
     return found
 
 
-def _serve(client: Any, servers: str, name: str, credentials: Credentials, patience_s: float) -> None:
+def _serve(
+    client: Any, servers: str, name: str, credentials: Credentials, patience_s: float
+) -> None:
     """Be a client of every server in `servers`, until one says that the run is over."""
     from aptevs_flwr.runtimes.processes.transport import serve_once
 
@@ -57,7 +59,9 @@ def _serve(client: Any, servers: str, name: str, credentials: Credentials, patie
             # Daemons, so that links that are still open do not hold up the exit.
             threading.Thread(target=follow, args=(address, links[address]), daemon=True).start()
         time.sleep(_RETRY_S)
-    raise RunError(f"{servers} did not let us join for {patience_s:g} s; is it up, with our secrets?")
+    raise RunError(
+        f"{servers} did not let us join for {patience_s:g} s; is it up, with our secrets?"
+    )
 
 
 def prepare(args: Namespace) -> None:

@@ -63,7 +63,9 @@ def _commands(settings: Settings, path: Path, pipe: int) -> dict[str, list[str]]
 
 
 class _Deployment:
-    def __init__(self, settings: Settings, path: Path, scratch: Path, progress: RunProgress) -> None:
+    def __init__(
+        self, settings: Settings, path: Path, scratch: Path, progress: RunProgress
+    ) -> None:
         self.folder, self.scratch, self.progress = files.RunFolder(path), scratch, progress
         self.news, self.pipe = os.pipe()
         self.commands = _commands(settings, path, self.pipe)
@@ -117,7 +119,9 @@ class _Deployment:
         self._relay_news(0)
 
     def end(self) -> None:
-        if (cloud := self.processes.get("cloud")) and not (self.folder.path / files.SUMMARY).exists():
+        if (cloud := self.processes.get("cloud")) and not (
+            self.folder.path / files.SUMMARY
+        ).exists():
             cloud.terminate()
             with suppress(subprocess.TimeoutExpired):
                 cloud.wait(10)
@@ -142,4 +146,3 @@ def carry_on(settings: Settings, path: Path, progress: RunProgress) -> None:
                 deployment.watch()
         finally:
             deployment.end()
-    progress.finishing(path)

@@ -119,7 +119,11 @@ def listening(address: str, peers: Peers) -> Iterator[None]:
 
 
 def serve_once(
-    client: NumPyClient, address: str, name: str, credentials: Credentials, joined: Callable[[], None]
+    client: NumPyClient,
+    address: str,
+    name: str,
+    credentials: Credentials,
+    joined: Callable[[], None],
 ) -> bool:
     """Answer a server until the link breaks (False) or the run is over (True)."""
     replies: SimpleQueue[ClientMessage | None] = SimpleQueue()
@@ -140,7 +144,9 @@ def serve_once(
                 replies.put(ClientMessage(fit_res=serde.fit_res_to_proto(result)))
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.UNAUTHENTICATED:
-                raise InputError(f"{address} refused the secret; is it this deployment's?") from None
+                raise InputError(
+                    f"{address} refused the secret; is it this deployment's?"
+                ) from None
         finally:
             replies.put(None)
     return over

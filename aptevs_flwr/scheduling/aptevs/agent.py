@@ -14,7 +14,7 @@ from aptevs_flwr.scheduling.aptevs.rewards import Reward
 from aptevs_flwr.scheduling.base import Feedback, Observation, Scenario, Scheduler
 from aptevs_flwr.state import read_stored
 
-_STATE_SIZE = 10
+STATE_SIZE = 10
 _SAVED = ("phase", "epsilon", "stalls", "stable", "best", "last", "floor", "accuracies", "rng")
 
 
@@ -74,7 +74,7 @@ class AptEVS(Scheduler):
             raise InputError(f"scheduler.exploration.smallest exceeds ({max_m}, {max_n})")
         self.actions = np.array([(m + 1, n + 1) for m in range(max_m) for n in range(max_n)])
         seed = int(self.rng.integers(2**63))
-        self.dqn = Dqn(_STATE_SIZE, len(self.actions), self.dqn_settings, seed)
+        self.dqn = Dqn(STATE_SIZE, len(self.actions), self.dqn_settings, seed)
         self.phase = ITP if self.exploration.phase_aware else ""
         self.epsilon = self.exploration.epsilon
         self.stalls = self.stable = 0  # k1, k2

@@ -15,9 +15,7 @@ _PILOT_HALF = 4.5
 _MIN_ERROR = 1e-3
 
 
-def best_option(
-    cost: np.ndarray, hit: np.ndarray, gains: np.ndarray, stage_work: float
-) -> int:
+def best_option(cost: np.ndarray, hit: np.ndarray, gains: np.ndarray, stage_work: float) -> int:
     """Backward induction over stages of equal work; rows are stages, and columns options.
 
     An option is held for a stage, unless one of its rounds meets the target first.

@@ -47,11 +47,14 @@ class Curve(NamedTuple):
     def outlook(
         self, work: np.ndarray, updates: np.ndarray, skew: float, goal: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The error after a round that brings the total to `work`, and its chance to be ≤ e^goal."""
+        """The error once the work comes to `work`, and its chance to be at most e^goal."""
         drift = self.drift * _tilt(updates, skew)
         variance = self.floor**2 + _NOISE_PER_DRIFT * drift
         # A lucky round is one with no tilt, and none is much better: the noise is one-sided.
-        best, excess = self.level - self.slope * np.log(work) - 3 * self.floor, drift + 3 * self.floor
+        best, excess = (
+            self.level - self.slope * np.log(work) - 3 * self.floor,
+            drift + 3 * self.floor,
+        )
         chance = gammainc(excess**2 / variance, np.maximum(goal - best, 0) * excess / variance)
         return np.exp(best + excess + variance / 2), chance
 

@@ -12,7 +12,9 @@ _FADE_MARGIN = 10 ** (-15 / 10)
 _SLOWEST_PACE = 0.2
 
 
-def cautious_upload_s(vehicles: Vehicles, bandwidth_hz: np.ndarray, scenario: Scenario) -> np.ndarray:
+def cautious_upload_s(
+    vehicles: Vehicles, bandwidth_hz: np.ndarray, scenario: Scenario
+) -> np.ndarray:
     return scenario.model_bits / rate_bps(vehicles.snr_hz * _FADE_MARGIN, bandwidth_hz)
 
 
@@ -27,7 +29,7 @@ class _Weights(Section):
 
 
 class PlannedSelection(Selection):
-    """Picks greedily: quick, staying in coverage, not just used and, if shown, of missing labels."""
+    """Prefers vehicles that are quick, stay covered, were not just used and hold rare labels."""
 
     _MEMORY = 0.85  # how much of a use is remembered an edge round later
 
@@ -80,7 +82,9 @@ class BalancedBandwidth(Bandwidth):
             finish_s = vehicles.compute_s + upload_s
             mean_s = np.bincount(edge, finish_s * bandwidth_hz)[edge] / self.scenario.bandwidth_hz
             # Move toward the band that would end the upload at the edge's mean time.
-            bandwidth_hz *= np.sqrt(upload_s / np.maximum(mean_s - vehicles.compute_s, upload_s / 2))
+            bandwidth_hz *= np.sqrt(
+                upload_s / np.maximum(mean_s - vehicles.compute_s, upload_s / 2)
+            )
             bandwidth_hz *= self.scenario.bandwidth_hz / np.bincount(edge, bandwidth_hz)[edge]
         return bandwidth_hz
 

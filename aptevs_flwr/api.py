@@ -1,0 +1,39 @@
+"""One call that runs an experiment, for scripts and notebooks."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from aptevs_flwr import compose, runs
+from aptevs_flwr.config import Settings, flatten
+from aptevs_flwr.errors import InputError
+from aptevs_flwr.progress import ConsoleProgress, RunProgress
+from aptevs_flwr.results.loading import Run, load_run
+
+
+def _plain(key: str, value: Any) -> Any:
+    """A class or function becomes its import path, which is what a run folder can store."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, str) or not (key in compose.PLUGIN_GROUPS or callable(value)):
+        return value
+    if "<" in getattr(value, "__qualname__", "<"):
+        raise InputError(f"{key}: give a class or function from a module's top level, or its name")
+    return f"{value.__module__}.{value.__qualname__}"
+
+
+def settings_from(given: Mapping[str, Any] | None, more: Mapping[str, Any]) -> Settings:
+    flat = flatten(given or {}) | flatten(more)
+    values = {key: _plain(key, value) for key, value in flat.items()}
+    # Ray's start-up would outlast many a run, and its workers cannot see a notebook's classes.
+    default = [] if "runtime.address" in values else ["runtime=local"]
+    return compose.compose([*default, *compose.as_overrides(values)])
+
+
+def run(
+    settings: Mapping[str, Any] | None = None, /, *, progress: bool = False, **more: Any
+) -> Run:
+    """Run one experiment and return its results. Keys are those of `aptevs run`."""
+    shown = ConsoleProgress() if progress else RunProgress()
+    return load_run(runs.start(settings_from(settings, more), shown))

@@ -1,2 +1,0 @@
-def save_overview(p):
-    pass

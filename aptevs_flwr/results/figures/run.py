@@ -1,0 +1,113 @@
+"""Figures of one run."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from aptevs_flwr.results.figures import style
+from aptevs_flwr.results.loading import Run
+from aptevs_flwr.road import views
+
+LOSSES = {
+    views.LEFT: "left the scheduled cells",
+    views.HANDOVER: "dropped at a handover",
+    views.LATE: "missed the deadline",
+    views.REJECTED: "rejected as malformed",
+    views.EDGE_ABSENT: "its edge was absent",
+}
+
+
+def _borders(run: Run) -> np.ndarray:
+    return np.arange(len(run.rounds) + 1) + 0.5
+
+
+def _by_round(axes: Axes, ylabel: str) -> None:
+    axes.set(xlabel=style.AXES["round"], ylabel=ylabel)
+    axes.margins(x=0)
+    style.whole_ticks(axes.xaxis)
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(
+            loc="lower left", bbox_to_anchor=(0, 1), ncols=3, columnspacing=1, handlelength=1
+        )
+
+
+def _stack(axes: Axes, run: Run, layers: dict[str, np.ndarray]) -> None:
+    below = np.zeros(len(run.rounds))
+    for label, values in layers.items():
+        axes.stairs(below + values, _borders(run), baseline=below, fill=True, label=label)
+        below = below + values
+
+
+def _accuracy(axis: str, axes: Axes, run: Run) -> None:
+    axes.plot(style.progress_of(run, axis), run.rounds["accuracy"], marker=".", markersize=3)
+    style.frame_accuracy(axes, axis, run.summary["target"])
+    axes.legend(loc="lower right")
+
+
+def _schedule(axes: Axes, run: Run) -> None:
+    rounds = run.rounds
+    for column, label, width in (("m", "M, edges", 2), ("n", "N, vehicles per edge", 1.2)):
+        axes.stairs(rounds[column], _borders(run), baseline=None, label=label, linewidth=width)
+    stretches = rounds.groupby((rounds["phase"] != rounds["phase"].shift()).cumsum())
+    for index, (_, stretch) in enumerate(stretches if stretches.ngroups <= 30 else ()):
+        first, last = stretch["round"].iloc[[0, -1]]
+        axes.axvspan(first - 0.5, last + 0.5, color="grey", alpha=0.15 * (index % 2), linewidth=0)
+        phase, place = stretch["phase"].iloc[0][:12], axes.get_xaxis_transform()
+        axes.text(first - 0.3, 0.98, phase, va="top", rotation=90, transform=place, fontsize=8)
+    axes.set_ylim(0, 1.2 * rounds[["m", "n"]].max(axis=None))
+    style.whole_ticks(axes.yaxis)
+    _by_round(axes, "scheduled")
+
+
+def _cost(cumulative: bool, axes: Axes, run: Run) -> None:
+    parts = run.rounds[list(style.PARTS)].to_numpy() * style.unit_prices(run)
+    parts = parts.cumsum(axis=0) if cumulative else parts
+    _stack(axes, run, dict(zip(style.PARTS.values(), parts.T, strict=True)))
+    _by_round(axes, "cost so far" if cumulative else "cost of the round")
+
+
+def _reward(axes: Axes, run: Run) -> None:
+    axes.plot(run.rounds["round"], run.rounds["reward"], marker=".", markersize=3)
+    _by_round(axes, "reward")
+
+
+def _losses(axes: Axes, run: Run) -> None:
+    layers = {}
+    for outcome, label in LOSSES.items():
+        if len(lost := run.uploads["round"][run.uploads["outcome"] == outcome]):
+            counts = np.bincount(lost, minlength=len(run.rounds) + 1)[1:]
+            layers[f"{label} ({len(lost):,})"] = counts
+    _stack(axes, run, layers)
+    style.whole_ticks(axes.yaxis)
+    _by_round(axes, "uploads lost")
+
+
+def _figure(run: Run, *drawings: Callable[[Axes, Run], None]) -> Figure:
+    figure, panels = style.panels(len(drawings))
+    for draw, axes in zip(drawings, panels, strict=True):
+        draw(axes, run)
+    return figure
+
+
+def run_figures(run: Run) -> dict[str, Figure]:
+    figures = {
+        "accuracy": _figure(run, *(partial(_accuracy, axis) for axis in style.AXES)),
+        "schedule": _figure(run, _schedule),
+        "cost": _figure(run, partial(_cost, False), partial(_cost, True)),
+    }
+    if run.rounds["reward"].notna().any():
+        figures["reward"] = _figure(run, _reward)
+    if run.uploads["outcome"].isin(list(LOSSES)).any():
+        figures["lost_uploads"] = _figure(run, _losses)
+    return figures
+
+
+def save_overview(run: Run) -> None:
+    with style.styled():
+        figure = _figure(run, partial(_accuracy, "round"), _schedule, partial(_cost, True))
+        model = "light model, charged as the CNN" if run.summary["light_model"] else ""
+        figure.suptitle(", ".join(filter(None, [run.title, model])), fontsize=10)
+        figure.savefig(run.path / "overview.png")

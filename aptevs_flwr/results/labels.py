@@ -1,0 +1,78 @@
+"""Finds the settings that vary between runs, and names each run's scenario and method by them."""
+
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+
+from aptevs_flwr.config import flatten
+
+_METHOD_KEYS = (
+    *("scheduler", "selection", "bandwidth", "frequency", "edge_rule", "cloud_rule"),
+    "fleet.reveal_labels",
+)
+_IGNORED = ("seed", "out", "code_dirs", "data_dir", "scheduler", "scheduler.name")
+DEFAULT = "default"
+
+
+def scheduler_name(scheduler: dict[str, Any]) -> str:
+    name = scheduler.get("name") or scheduler["_target_"].rpartition(".")[2]
+    return f"fixed {scheduler['m']}×{scheduler['n']}" if name == "fixed" else name
+
+
+def _telling(values: pd.DataFrame, keys: list[str], known: pd.Series) -> list[str]:
+    """Those keys that tell runs apart which `known` and the keys before them do not."""
+    kept = []
+    for key in sorted(keys, key=lambda key: not key.endswith((".name", ".kind"))):
+        finer = known + "\0" + values[key]
+        if finer.nunique() > known.nunique():
+            kept, known = [*kept, key], finer
+    return kept
+
+
+def _words(values: pd.DataFrame, keys: list[str]) -> pd.Series:
+    def word(key: str, value: str) -> str:
+        if key == "scenario":
+            return "" if value == DEFAULT else value
+        return value and f"{key.removeprefix('scheduler.')}={value}"
+
+    rows = ([word(key, row[key]) for key in keys] for _, row in values.iterrows())
+    return pd.Series([" ".join(filter(None, row)) for row in rows], values.index, str)
+
+
+def label_runs(settings: dict[str, dict[str, Any]], typed: dict[str, list[str]]) -> pd.DataFrame:
+    """Columns scenario, method and seed, then the varied settings.
+
+    `typed` holds each run's overrides, which make shorter names than all that they change.
+    """
+    rows = [
+        dict(override.lstrip("+").partition("=")[::2] for override in typed[name])
+        if typed
+        else {key: str(value) for key, value in flatten(run).items()}
+        for name, run in settings.items()
+    ]
+    values = pd.DataFrame(rows, list(settings)).fillna("")
+    varied = [key for key in values if values[key].nunique() > 1 and key not in _IGNORED]
+    methods = [key for key in varied if key.startswith(_METHOD_KEYS)]
+    others = [key for key in varied if key not in methods]
+    names = pd.Series([scheduler_name(run["scheduler"]) for run in settings.values()], values.index)
+    if not typed:
+        others = _telling(values, others, names.str[:0])
+    scenario = _words(values, others).replace("", DEFAULT)
+    named = [key for key in methods if typed and not key.startswith("scheduler.")]
+    known = scenario + "\0" + names + "\0" + _words(values, named)
+    named += _telling(values, [key for key in methods if key not in named], known)
+    labels = pd.DataFrame(
+        {
+            "scenario": scenario,
+            "method": (names + " " + _words(values, named)).str.strip(),
+            "seed": [run["seed"] for run in settings.values()],
+        }
+    )
+    for key in (
+        key for key in [*others, *methods] if key != "scenario" and (typed or key in others + named)
+    ):
+        labels[key] = values[key].where(values[key] != "")
+        with suppress(ValueError):
+            labels[key] = pd.to_numeric(labels[key])
+    return labels

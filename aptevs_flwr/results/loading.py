@@ -1,0 +1,149 @@
+"""Finished runs and sweeps as DataFrames."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from aptevs_flwr.config import Cost, validate
+from aptevs_flwr.cost import Prices
+from aptevs_flwr.errors import InputError
+from aptevs_flwr.results import folder as files
+from aptevs_flwr.results.labels import label_runs, scheduler_name
+
+TOTALS = ["stop_reason", "rounds", "accuracy", "adc", "delay_s", "energy_j", "cost"]
+_NUMBERS = ["round", "m", "n", "accuracy", "adc", "delay_s", "energy_j", "cost", "time_s"]
+_TEXT = ("phase", "edges", "absent_edges", "vehicle", "outcome")
+
+
+def _read_table(path: Path, rows: int, numbers: list[str]) -> pd.DataFrame:
+    try:
+        table = pd.read_csv(
+            path,
+            converters=dict.fromkeys(_TEXT, files.from_cell),
+            dtype={name: float for name in numbers if name not in ("round", "m", "n")},
+            float_precision="round_trip",
+        )
+        if len(table) != rows:
+            raise ValueError(f"it has {len(table)} rows of {rows}")
+        if not np.isfinite(table[numbers].astype(float)).all(axis=None):
+            raise ValueError("a number is missing")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except (ValueError, KeyError) as error:
+        raise InputError(f"{path} is damaged: {str(error).strip()}") from None
+    return table
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Run:
+    path: Path
+    settings: dict[str, Any]
+    summary: dict[str, Any]
+    rounds: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, " + repr({key: self.summary[key] for key in TOTALS}) + ")"
+
+    @property
+    def title(self) -> str:
+        settings = self.settings
+        scheduler, task = scheduler_name(settings["scheduler"]), settings["task"]["name"]
+        return f"{scheduler} on {task}, seed {settings['seed']}"
+
+    @cached_property
+    def uploads(self) -> pd.DataFrame:
+        numbers = ["round", "compute_s", "upload_s", "energy_j", "start_s"]
+        return _read_table(self.path / files.UPLOADS, self.rounds["scheduled"].sum(), numbers)
+
+    def repriced(
+        self, alpha: Sequence[float] | None = None, beta: Sequence[float] | None = None
+    ) -> "Run":
+        """The same rounds at other prices. The files stay as they are."""
+        if alpha is None and beta is None:
+            return self
+        given = {"alpha": alpha, "beta": beta}
+        prices = {key: list(self.summary[key] if v is None else v) for key, v in given.items()}
+        checked = validate(Cost, self.settings["cost"] | prices, "cost")
+        assert checked.beta
+        rounds = self.rounds
+        cost = Prices(checked.alpha, checked.beta).cost(rounds.adc, rounds.delay_s, rounds.energy_j)
+        summary = self.summary | prices | {"cost": float(cost.sum())}
+        return replace(self, summary=summary, rounds=rounds.assign(cost=cost))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sweep:
+    path: Path
+    runs: dict[str, Run]
+    skipped: dict[str, str]  # a job's name, and why
+    _typed: dict[str, list[str]]  # each job's overrides, where `aptevs run -m` made the folder
+
+    def __repr__(self) -> str:
+        return f"Sweep({str(self.path)!r}, {len(self.runs)} runs, {len(self.skipped)} skipped)"
+
+    @cached_property
+    def jobs(self) -> pd.DataFrame:
+        """One row per run: its scenario, method and seed, the varied settings, and its totals."""
+        labels = label_runs({name: run.settings for name, run in self.runs.items()}, self._typed)
+        totals = pd.DataFrame([run.summary for run in self.runs.values()], labels.index, TOTALS)
+        return labels.join(totals).rename_axis("job")
+
+    @cached_property
+    def rounds(self) -> pd.DataFrame:
+        """Every run's rounds, with its job, scenario, method and seed."""
+        tables = {name: run.rounds for name, run in self.runs.items()}
+        rounds = pd.concat(tables, names=["job"]).reset_index("job").reset_index(drop=True)
+        return rounds.join(self.jobs[["scenario", "method", "seed"]], on="job")
+
+    def repriced(
+        self, alpha: Sequence[float] | None = None, beta: Sequence[float] | None = None
+    ) -> "Sweep":
+        return replace(self, runs={k: run.repriced(alpha, beta) for k, run in self.runs.items()})
+
+
+def load_run(path: Path) -> Run:
+    if (path / files.FAILURE).exists():
+        raise InputError(f"{path} failed: {(path / files.FAILURE).read_text('utf-8').strip()}")
+    settings = files.RunFolder(path).read_settings().as_dict()
+    if not (path / files.SUMMARY).exists():
+        raise InputError(f"{path} is unfinished; `aptevs resume` continues it")
+    summary = files.read_summary(path)
+    rounds = _read_table(path / files.ROUNDS, summary["rounds"], _NUMBERS)
+    if not np.isclose(rounds["cost"].sum(), summary["cost"]):
+        raise InputError(f"{path / files.ROUNDS} is damaged: its costs do not add up to the total")
+    return Run(path, settings, summary, rounds)
+
+
+def read_folder(path: Path) -> Run | Sweep:
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder")
+    if (path / files.CONFIG).exists():
+        return load_run(path)
+    listed = (
+        files.read_document(path / files.SWEEP)["jobs"] if (path / files.SWEEP).exists() else {}
+    )
+    held = sorted(entry.name for entry in path.iterdir() if files.holds_run(entry))
+    runs, skipped = {}, {}
+    for name in dict.fromkeys([*listed, *held]):
+        try:
+            runs[name] = load_run(path / name)
+        except InputError as error:
+            skipped[name] = str(error).removeprefix(f"{path}{os.sep}")
+    if not runs:
+        raise InputError("; ".join([f"{path} holds no finished run", *list(skipped.values())[:3]]))
+    return Sweep(path, runs, skipped, listed if set(runs) <= set(listed) else {})
+
+
+def load(path: str | os.PathLike[str]) -> Run | Sweep:
+    """A run's folder, a sweep's, or any folder of runs. Warns of each job that it skips."""
+    results = read_folder(Path(path))
+    for reason in results.skipped.values() if isinstance(results, Sweep) else ():
+        warnings.warn(f"skipped: {reason}", stacklevel=2)
+    return results

@@ -1,0 +1,180 @@
+"""`aptevs report`: one page that needs nothing else, and its figures and tables as files."""
+
+import base64
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+import yaml
+from matplotlib.figure import Figure
+
+from aptevs_flwr.errors import InputError
+from aptevs_flwr.progress import LIGHT_NOTE, summary_text
+from aptevs_flwr.results import folder as files
+from aptevs_flwr.results import statistics
+from aptevs_flwr.results.figures import style
+from aptevs_flwr.results.figures import sweep as sweep_figures
+from aptevs_flwr.results.figures.run import LOSSES, run_figures
+from aptevs_flwr.results.loading import Run, Sweep, read_folder
+from aptevs_flwr.results.replay import replay
+
+_MAX_DRAWN_SCENARIOS = 24
+_OURS = re.compile(r"(accuracy|choices|costs?|grid|lost_uploads|reward|schedule)(_\d+)?\.(png|pdf)")
+_DECIMALS = {"cost": 0, "cost_sd": 0, "energy_j": 0, "accuracy": 4, "adc": 2}
+
+
+def _shown(table: pd.DataFrame) -> pd.DataFrame:
+    def text(column: pd.Series) -> pd.Series:
+        sign = "+" * str(column.name).endswith("_percent")
+        form = (
+            f"{{:{sign},.{_DECIMALS.get(str(column.name), 1)}f}}"
+            if column.dtype.kind == "f"
+            else "{}"
+        )
+        return pd.Series(["" if pd.isna(v) else form.format(v) for v in column], column.index, str)
+
+    return pd.DataFrame({name: text(column) for name, column in table.items()})
+
+
+class _Files:
+    """Writes to the report's folder, and returns what the templates need."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        path.mkdir(exist_ok=True)
+        for old in path.iterdir():  # or a figure of an earlier report would pass for this one's
+            if _OURS.fullmatch(old.name):
+                old.unlink()
+
+    def figure(self, name: str, figure: Figure | None) -> dict[str, str] | None:
+        if figure is None:
+            return None
+        figure.savefig(self.path / f"{name}.png")
+        figure.set_layout_engine("none")
+        figure.savefig(self.path / f"{name}.pdf", metadata={"CreationDate": None})
+        png = base64.b64encode((self.path / f"{name}.png").read_bytes()).decode()
+        return {"name": name, "png": png, "width": f"{90 * figure.get_figwidth():.0f}"}
+
+    def table(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
+        cells = table.map(lambda value: files.as_cell(value) if isinstance(value, str) else value)
+        cells.columns = cells.columns.map(files.as_cell)
+        cells.to_csv(self.path / f"{name}.csv", index=False, float_format="%.6g")
+        shown = _shown(table)
+        columns = "".join("r" if kind.kind in "iuf" else "l" for kind in table.dtypes)
+        latex = shown.to_latex(index=False, escape=True, column_format=columns)
+        (self.path / f"{name}.tex").write_text(latex.replace("×", r"$\times$"), "utf-8")
+        return shown
+
+
+def _run_page(run: Run, out: _Files, notes: list[str]) -> dict[str, Any]:
+    if run.summary["stop_reason"] != "target":
+        notes.append("This run missed the target, so its cost is only a lower bound.")
+    try:
+        frames = replay(run)
+    except InputError as error:
+        frames = None
+        notes.append(f"There is no replay of the road: {error}")
+    amounts = [run.summary[key] for key in style.PARTS]
+    parts = {"part": style.PARTS.values(), "unit": ["", "s", "J"], "amount": amounts}
+    parts |= {key: [f"{value:.4g}" for value in run.summary[key]] for key in ("alpha", "beta")}
+    outcomes = run.uploads["outcome"].value_counts().rename("uploads").reset_index()
+    outcomes["meaning"] = [LOSSES.get(outcome, "arrived") for outcome in outcomes["outcome"]]
+    return {
+        "title": run.title,
+        "summary": summary_text(run.summary),
+        "figures": {name: out.figure(name, figure) for name, figure in run_figures(run).items()},
+        "parts": out.table(
+            "cost", pd.DataFrame(parts | {"cost": amounts * style.unit_prices(run)})
+        ),
+        "outcomes": out.table("outcomes", outcomes),
+        "replay": frames,
+        "settings": yaml.safe_dump(run.settings, sort_keys=False, allow_unicode=True),
+    }
+
+
+def _scenario_figures(
+    methods: sweep_figures.Methods, order: list[str], number: int, out: _Files
+) -> dict[str, Any]:
+    drawn = list(methods)[: sweep_figures.MAX_CURVES]
+    # A method keeps its colour in every scenario, while there are colours enough.
+    order = order if len(order) <= len(style.COLOURS) else drawn
+    colours = {method: style.COLOURS[order.index(method)] for method in drawn}
+    figures = {
+        "accuracy": sweep_figures.curves(methods, colours),
+        "grid": sweep_figures.fixed_grid(methods),
+        "choices": sweep_figures.choices(methods),
+    }
+    return {name: out.figure(f"{name}_{number}", figure) for name, figure in figures.items()}
+
+
+def _sweep_page(
+    sweep: Sweep, out: _Files, notes: list[str], baseline: str | None
+) -> dict[str, Any]:
+    jobs, refusals = statistics.comparable_jobs(sweep)
+    costs, differences = statistics.cost_table(jobs), statistics.difference_table(jobs, baseline)
+    notes += [*refusals, *(f"Skipped: {reason}" for reason in sweep.skipped.values())]
+    if missed := (jobs["stop_reason"] != "target").sum():
+        notes.append(
+            f"{missed} of {len(jobs)} runs missed the target. Their costs are only lower bounds,"
+            " and their methods are not ranked."
+        )
+    names = jobs.groupby(["scenario", "method"]).groups
+    scenarios: dict[str, sweep_figures.Methods] = {}
+    for scenario, method in zip(costs["scenario"], costs["method"], strict=True):
+        runs = [sweep.runs[name] for name in names[scenario, method]]
+        scenarios.setdefault(scenario, {})[method] = runs
+    drawn = dict(list(scenarios.items())[:_MAX_DRAWN_SCENARIOS])
+    if len(drawn) < len(scenarios):
+        notes.append(f"Only the first {len(drawn)} scenarios have figures.")
+    order = list(jobs["method"].unique())
+    return {
+        "title": sweep.path.resolve().name,
+        "summary": f"{len(jobs)} runs. Scenarios: {len(scenarios)}. Methods: {len(order)}."
+        f" Seeds: {', '.join(map(str, sorted(jobs['seed'].unique())))}.",
+        "bars": out.figure("costs", sweep_figures.cost_bars(drawn)),
+        "costs": out.table("costs", costs),
+        "differences": out.table("differences", differences),
+        "runs": out.table("runs", jobs.reset_index()),
+        "pooled": statistics.POOLED,
+        "scenarios": {
+            name: _scenario_figures(methods, order, number, out) if name in drawn else {}
+            for number, (name, methods) in enumerate(scenarios.items(), 1)
+        },
+    }
+
+
+def write_report(
+    path: Path,
+    alpha: Sequence[float] | None = None,
+    beta: Sequence[float] | None = None,
+    baseline: str | None = None,
+) -> str:
+    """Returns what to tell the user."""
+    results = read_folder(path).repriced(alpha, beta)
+    if baseline is not None:
+        statistics.check_baseline(results, baseline)
+    runs = results.runs.values() if isinstance(results, Sweep) else [results]
+    notes = [LIGHT_NOTE] * any(run.summary["light_model"] for run in runs)
+    if prices := [f"{name} = {v}" for name, v in (("α", alpha), ("β", beta)) if v is not None]:
+        notes.append(
+            f"Re-priced with {' and '.join(prices)}. Schedulers decided at the old prices."
+        )
+    out = _Files(path / "report")
+    with style.styled():
+        if isinstance(results, Sweep):
+            template, page = "sweep.html", _sweep_page(results, out, notes, baseline)
+        else:
+            template, page = "run.html", _run_page(results, out, notes)
+    loader = jinja2.PackageLoader("aptevs_flwr.results")
+    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    html = templates.get_template(template).render(page, notes=notes)
+    files.write_atomically(path / "report.html", html.encode())
+    ranking = []
+    if isinstance(results, Sweep):
+        columns = ["scenario", "method", "rank", "runs", "missed", "cost"]
+        ranking = [page["costs"][columns].to_string(index=False, max_rows=60)]
+    return "\n".join([*ranking, *notes, f"Report: {path / 'report.html'}"])
