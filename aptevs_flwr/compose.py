@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import OmegaConf
@@ -30,7 +31,7 @@ PATH_KEYS = ("out", "data_dir", "task.path", "traffic.file", "scheduler.warm_sta
 def loader(config_dir: Path | None = None) -> ConfigLoaderImpl:
     search_path = create_config_search_path(str(CONF))
     if config_dir:
-        search_path.append("user", f"file://{config_dir.resolve()}")
+        search_path.prepend("user", f"file://{config_dir.resolve()}", SearchPathQuery("schema"))
     return ConfigLoaderImpl(search_path)
 
 

@@ -109,7 +109,7 @@ class EdgeClient(NumPyClient):
         self.host = host
 
     def fit(self, parameters: Weights, config: Config) -> Reply:
-        return reply_or_error(f"edge {config['edge']}", lambda: self._fit(parameters, config))
+        return reply_or_error(f"edge {config['edge']!s}", lambda: self._fit(parameters, config))
 
     def _fit(self, weights: Weights, config: Config) -> Reply:
         strategy = EdgeStrategy(weights, config, self.host)

@@ -5,6 +5,7 @@ it is W + AᵀX and its outputs are XWᵀ + (XXᵀ)A. Training the small matrix 
 for a third of the arithmetic. What remains of a step is so small that it has to be compiled.
 """
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 
@@ -22,7 +23,7 @@ _CACHE_BYTES = 48_000_000
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _softmax_errors(
-    scores: np.ndarray, bias: np.ndarray, labels: np.ndarray, scale: float
+    scores: np.ndarray, bias: np.ndarray, labels: np.ndarray, scale: np.float32
 ) -> float:
     """Turns scores into `scale` times their gradient, and returns the summed cross-entropy."""
     loss = 0.0
@@ -95,7 +96,7 @@ class GramTrainer:
         self.data = data
         # A vehicle trains many times while it crosses the road, so its XXᵀ is kept.
         kept = min(4096, _CACHE_BYTES // (4 * typical_samples**2))
-        self._slot = lru_cache(kept)(lambda rows: [])
+        self._slot: Callable[[bytes], list[np.ndarray]] = lru_cache(kept)(lambda rows: [])
 
     def fit(self, start: Weights, lessons: list[Lesson], sgd: Sgd, threads: int) -> list[Trained]:
         fit_one = partial(self._fit_one, start, sgd)

@@ -22,7 +22,7 @@ def scheduler_name(scheduler: dict[str, Any]) -> str:
 
 def _telling(values: pd.DataFrame, keys: list[str], known: pd.Series) -> list[str]:
     """Those keys that tell runs apart which `known` and the keys before them do not."""
-    kept = []
+    kept: list[str] = []
     for key in sorted(keys, key=lambda key: not key.endswith((".name", ".kind"))):
         finer = known + "\0" + values[key]
         if finer.nunique() > known.nunique():

@@ -26,10 +26,12 @@ def _read_table(path: Path, rows: int, numbers: list[str]) -> pd.DataFrame:
     try:
         table = pd.read_csv(
             path,
-            converters=dict.fromkeys(_TEXT, files.from_cell),
-            dtype={name: float for name in numbers if name not in ("round", "m", "n")},
-            float_precision="round_trip",
+            dtype=dict.fromkeys(_TEXT, str),
+            keep_default_na=False,
+            na_values=[""],
         )
+        for name in table.columns.intersection(_TEXT):
+            table[name] = table[name].fillna("").map(files.from_cell)
         if len(table) != rows:
             raise ValueError(f"it has {len(table)} rows of {rows}")
         if not np.isfinite(table[numbers].astype(float)).all(axis=None):

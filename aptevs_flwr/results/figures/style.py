@@ -10,6 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from aptevs_flwr.results.loading import Run
@@ -20,7 +21,7 @@ PARTS = {"adc": "accuracy deviation", "delay_s": "delay", "energy_j": "energy"}
 AXES = {"round": "cloud round", "time_s": "simulated time (s)", "energy_j": "energy (J)"}
 
 _STYLE: Any = {
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,

@@ -22,10 +22,12 @@ def _centre_line(traffic: Motion) -> np.ndarray | None:
     middles = np.array([np.median(part, axis=0) for part in np.split(points, borders) if len(part)])
     ends = [middles[i] + axis * ((points[i] - middles[i]) @ axis) for i in (0, -1)]
     line = np.vstack([ends[0], middles, ends[1]])
-    off_line_m = KDTree(_along(line, np.linspace(0, _lengths_m(line)[-1], 5000))).query(points)[0]
-    # Over a city the medians zigzag, and few vehicles are near them.
+    marks = _along(line, np.linspace(0, _lengths_m(line)[-1], 5000))
+    # Over a city the medians zigzag, few vehicles are near them, or they lead where nobody drives.
     straight = _lengths_m(line)[-1] < 2 * np.ptp(along)
-    return line if straight and np.quantile(off_line_m, 0.95) < _MAX_WIDTH_M / 2 else None
+    narrow = np.quantile(KDTree(marks).query(points)[0], 0.95) < _MAX_WIDTH_M / 2
+    driven = np.quantile(KDTree(points).query(marks)[0], 0.9) < _MAX_WIDTH_M
+    return line if straight and narrow and driven else None
 
 
 def _lengths_m(line: np.ndarray) -> np.ndarray:

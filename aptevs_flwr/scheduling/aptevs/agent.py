@@ -102,7 +102,7 @@ class AptEVS(Scheduler):
 
     @property
     def allowed(self) -> np.ndarray:
-        return (self.actions >= self.floor).all(axis=1)
+        return np.asarray((self.actions >= self.floor).all(axis=1))
 
     def decide(self, observation: Observation) -> Action:
         exploration, allowed = self.exploration, self.allowed

@@ -11,6 +11,7 @@ from aptevs_flwr.scheduling.base import Scenario
 
 _POOL = 300
 _PRIOR_SHADOWING_DB = 8
+_QUANTILES = (np.arange(24)[:, None, None] + 0.5) / 24
 
 
 class Forecast(NamedTuple):
@@ -57,11 +58,11 @@ def forecast(pool: np.ndarray, connected: np.ndarray, scenario: Scenario) -> For
 
     picked = np.minimum(connected[:, None], sharing)
     count = picked.cumsum(axis=0)
-    # An edge round lasts as long as its slowest upload, and the largest of k draws lies near
-    # the quantile exp(-γ/k), where γ is e to the minus Euler's constant.
+    # An edge round lasts as long as its slowest upload, and the u-quantile of the largest of k
+    # draws is the u^(1/k)-quantile of one.
     typical = np.rint((picked**2).cumsum(axis=0) / count.clip(1)).astype(int).clip(1) - 1
-    ranks = (np.exp(-0.5615 / count.clip(1)) * (len(pool) - 1)).astype(int)
-    slowest_s = np.sort(compute_s + upload_s, axis=1)[typical, ranks]
+    ranks = (_QUANTILES ** (1 / count.clip(1)) * len(pool)).astype(int)
+    slowest_s = np.sort(compute_s + upload_s, axis=1)[typical, ranks].mean(axis=0)
     edges = np.arange(1, len(connected) + 1)[:, None]
     rounds, road = scenario.edge_rounds, scenario.road
     return Forecast(

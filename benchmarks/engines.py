@@ -1,0 +1,65 @@
+"""python benchmarks/engines.py [--device cuda] [--compile]: CNN fits alone, without Flower."""
+
+import argparse
+import time
+
+import numpy as np
+import torch
+from quickstart import make_model, tensors, train
+from torch.utils.data import TensorDataset
+
+from aptevs_flwr.compose import compose
+from aptevs_flwr.learning import datasets, models
+from aptevs_flwr.learning.plain import PlainTrainer
+from aptevs_flwr.learning.shards import lesson
+from aptevs_flwr.learning.trainer import Sgd, make_trainer
+
+VEHICLES = 4  # of one edge
+
+
+def compiled(settings, data, module):
+    trainer = PlainTrainer(module, data, models.pick_device(settings.device), bf16=False)
+    trainer.template.compile()
+    trainer._idle.put(trainer.template)
+    return trainer
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--compile", action="store_true", help="also try torch.compile")
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    settings = compose(["model=cnn", f"device={args.device}"])
+    data, rng = datasets.load(settings.task, None, "train"), np.random.default_rng(0)
+    module = models.build(settings.model, "fmnist", data.shape, data.classes, 0)
+    weights = models.get_weights(module)
+    lessons = [lesson(rng.choice(len(data), 200), settings.train, rng) for _ in range(VEHICLES)]
+    shards = [TensorDataset(*tensors(data, one.rows)) for one in lessons]
+
+    changes = {
+        "train.engine=plain": {"train.engine": "plain"},
+        "train.engine=batched": {"train.engine": "batched"},
+        "train.precision=bf16": {"train.precision": "bf16"},
+    }
+    trainers = {name: make_trainer(settings.changed(c), data, 10) for name, c in changes.items()}
+    if args.compile:
+        trainers["torch.compile"] = compiled(settings, data, module)
+    work = {"quickstart's loop": lambda: [train(make_model("cnn"), s, args.device) for s in shards]}
+    for name, trainer in trainers.items():
+        work[name] = lambda trainer=trainer: trainer.fit(weights, lessons, Sgd(0.01), 1)
+
+    times = {name: [] for name in work}
+    for _ in range(3):  # in turn, so that a busy moment does not fall on one alone
+        for name, call in work.items():
+            started = time.perf_counter()
+            call()
+            times[name].append(time.perf_counter() - started)
+    for name, (first_s, *later_s) in times.items():
+        ratio = min(times["quickstart's loop"][1:]) / min(later_s)
+        each_ms = 1000 * min(later_s) / VEHICLES
+        print(f"{name:22}{each_ms:6.0f} ms a fit {ratio:6.2f}×   first call {first_s:.1f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from flwr.server.strategy.aggregate import aggregate
+from support import OWN_CODE
+
+from aptevs_flwr.federation.aggregation import Rule, weighted_mean
+from aptevs_flwr.federation.cloud import CloudServer, CloudStrategy
+from aptevs_flwr.federation.edge import EdgeClient, in_process
+from aptevs_flwr.federation.experiment import Experiment
+from aptevs_flwr.federation.messages import FitProxy, fit_result
+from aptevs_flwr.federation.vehicle import VehicleClient
+from aptevs_flwr.learning import models
+
+FIXED = "scheduler=fixed scheduler.m=3 scheduler.n=3 fleet.samples_spread=0.5"
+
+
+def one_round(settings, on_host=lambda ins, result: None, on_edge=lambda ins, result: None):
+    """Plays it with a look at, or a hand in, each reply. Returns the uploads and the notes too."""
+
+    def tapped(send, tap):
+        return lambda ins: [result := send(ins), tap(ins, result)][0]
+
+    experiment, uploads, notes = Experiment(settings), {}, []
+    experiment.on_round, experiment.note = lambda row, new: uploads.update(new), notes.append
+    edge = EdgeClient(tapped(in_process(VehicleClient()), on_host))
+    CloudServer(CloudStrategy(experiment), tapped(in_process(edge), on_edge), 1).play_round()
+    return experiment, uploads, notes
+
+
+def test_one_edge_round_equals_flowers_flat_fedavg(settings_of):
+    updates = []
+
+    def collect(ins, result):
+        size, arrays = len(ins.parameters.weights), result.parameters.weights
+        for i, samples in enumerate(json.loads(result.metrics["report"])["samples"]):
+            updates.append((arrays[i * size : (i + 1) * size], samples))
+
+    experiment, *_ = one_round(settings_of(f"{FIXED} model=cnn train.edge_rounds=1"), collect)
+    assert len({samples for _, samples in updates}) > 3
+    for ours, flowers in zip(experiment.weights, aggregate(updates), strict=True):
+        np.testing.assert_allclose(ours, flowers, atol=1e-6 if ours.dtype.kind == "f" else 1)
+
+
+def test_counters_stay_integer_scalars():
+    variance, counter = weighted_mean([[np.ones(2, "f4") * k, np.array(k)] for k in (1, 5)], [3, 1])
+    assert variance.tolist() == [2, 2]
+    assert (counter.shape, counter.dtype, counter) == ((), np.int64, 2)
+
+
+def test_the_order_of_arrival_changes_no_bit(settings_of):
+    rng = np.random.default_rng(0)
+    results = [(FitProxy(i), fit_result([rng.random(99, "f4")], i + 1, {})) for i in range(12)]
+    rule = Rule("cloud_rule", settings_of().cloud_rule, [], [True])
+    orders = ([results[i] for i in rng.permutation(12)] for _ in range(5))
+    assert len({rule.combine(1, order)[0].tobytes() for order in orders}) == 1
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "train.lr=0 traffic.speed_mean=200",
+        "channel.upload_deadline_s=0.001",
+        f"{OWN_CODE} selection=plugins_for_tests.Nobody",
+    ],
+)
+def test_with_nothing_learned_the_model_is_kept_and_time_passes(overrides, run, settings_of):
+    result = run(f"{FIXED} {overrides}")
+    initial = models.build(settings_of().model, "fmnist", (1, 8, 8), 10, 0).state_dict()
+    torch.testing.assert_close(torch.load(result.path / "model.pt", weights_only=True), initial)
+    assert result.rounds.delay_s.min() > 0.27 and result.rounds.loss.notna().all()
+    assert len(result.uploads) == 0 or result.summary["fits"] < len(result.uploads)
+
+
+def _reshape(result):
+    result.parameters.weights[0] = result.parameters.weights[0].T
+
+
+def _poison(result):
+    result.parameters.weights[0][0, 0] = np.nan
+
+
+def _inflate(result):
+    report = json.loads(result.metrics["report"])
+    if "samples" in report:
+        report["samples"][0] += 1
+    result.metrics["report"], result.num_examples = json.dumps(report), result.num_examples + 1
+
+
+@pytest.mark.parametrize("tier", ["on_host", "on_edge"])
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [(_reshape, "wrong shapes"), (_poison, "non-finite"), (_inflate, "planned")],
+)
+def test_a_malformed_update_is_rejected_and_recorded(tier, spoil, reason, settings_of):
+    tap = {tier: lambda ins, result: ins.config["edge"] == 1 and spoil(result)}
+    experiment, uploads, notes = one_round(settings_of(f"{FIXED} model.hidden=9"), **tap)
+    rejected = uploads["outcome"] == "rejected"
+    assert set(uploads["edge"][rejected]) == {1}
+    assert rejected.sum() == 2 if tier == "on_host" else rejected.sum() > 2
+    assert len(notes) == 1 and reason in notes[0]
+    assert all(np.isfinite(array).all() for array in experiment.weights)
+
+
+@pytest.mark.parametrize("tier", ["edge_rule", "cloud_rule"])
+def test_fedprox_holds_vehicles_near_the_start(tier, run):
+    loose, tight = (run(f"{FIXED} {tier}=fedprox {tier}.proximal_mu={mu}") for mu in (0, 100))
+    assert loose.rounds.loss.tolist() == pytest.approx(run(FIXED).rounds.loss.tolist(), rel=1e-5)
+    assert tight.rounds.loss.iloc[-1] > loose.rounds.loss.iloc[-1] + 0.02
+
+
+@pytest.mark.parametrize("tier", ["edge_rule", "cloud_rule"])
+def test_fedadam_keeps_batch_norm_variances_valid(tier, run):
+    given = f"{FIXED} {OWN_CODE} model=my_model.SmallNet"
+    results = [run(f"{given} {tier}=fedadam {tier}.eta=1"), run(given)]
+    adam, mean = (torch.load(result.path / "model.pt") for result in results)
+    assert adam["features.1.running_var"].min() > 0
+    assert (adam["head.weight"] - mean["head.weight"]).abs().max() > 0.3

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+import torch
+from support import OWN_CODE
+
+from aptevs_flwr import plugins
+from aptevs_flwr.learning import datasets, models
+from aptevs_flwr.learning.evaluation import Evaluator
+from aptevs_flwr.learning.shards import lesson
+from aptevs_flwr.learning.trainer import Sgd, make_trainer
+
+
+def prepared(settings):
+    plugins.add_code_dirs(settings.code_dirs)
+    data, rng = datasets.load(settings.task, settings.data_dir, "train"), np.random.default_rng(0)
+    module = models.build(settings.model, "fmnist", data.shape, 10, 0)
+    lessons = [lesson(rng.choice(2000, size, False), settings.train, rng) for size in (40, 53, 40)]
+    return data, module, lessons
+
+
+def textbook_loop(module, data, one, sgd):
+    optimiser, total = torch.optim.SGD(module.train().parameters(), lr=sgd.lr), 0.0
+    anchors = [parameter.detach().clone() for parameter in module.parameters()]
+    for batch in one.batches:
+        rows = one.rows[one.order[batch]]
+        scores = module(torch.tensor(data.inputs(rows)))
+        loss = torch.nn.functional.cross_entropy(scores, torch.tensor(data.labels[rows]))
+        pull = sum(((p - a) ** 2).sum() for p, a in zip(module.parameters(), anchors, strict=True))
+        optimiser.zero_grad()
+        (loss + sgd.proximal_mu / 2 * pull).backward()
+        optimiser.step()
+        total += loss.item() * len(rows)
+    return models.get_weights(module), total / len(one.order)
+
+
+@pytest.mark.parametrize("mu", [0, 2])
+@pytest.mark.parametrize(
+    ("overrides", "engine"),
+    [
+        ("", "GramTrainer"),
+        ("train.steps=3", "GramTrainer"),
+        ("train.engine=plain", "PlainTrainer"),
+        ("train.engine=batched", "BatchedTrainer"),
+        ("model=cnn", "PlainTrainer"),
+        ("model=cnn train.engine=batched", "BatchedTrainer"),
+    ],
+)
+def test_every_engine_equals_the_textbook_loop(overrides, engine, mu, settings_of):
+    settings, sgd = settings_of(overrides), Sgd(0.01, mu)
+    data, module, lessons = prepared(settings)
+    start, trainer = models.get_weights(module), make_trainer(settings, data, 10)
+    assert type(trainer).__name__ == engine
+    for one, (weights, loss) in zip(lessons, trainer.fit(start, lessons, sgd, 2), strict=True):
+        models.set_weights(module, start)
+        expected, expected_loss = textbook_loop(module, data, one, sgd)
+        assert loss == pytest.approx(expected_loss, rel=1e-5)
+        assert abs(expected[-2] - start[-2]).max() > 1e-3
+        for ours, theirs in zip(weights, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("engine", ["auto", "batched"])
+def test_any_module_trains_repeatably(engine, settings_of):
+    settings = settings_of(f"{OWN_CODE} model=plugins_for_tests.Awkward train.engine={engine}")
+    data, module, lessons = prepared(settings)
+    start, trainer = models.get_weights(module), make_trainer(settings, data, 10)
+    one, two = (trainer.fit(start, lessons, Sgd(0.1), threads) for threads in (1, 2))
+    np.testing.assert_equal(one, two)
+    moved = [not np.array_equal(a, b) for a, b in zip(start, one[0].weights, strict=True)]
+    assert moved == [False, False, True, True, False, False]
+
+
+def test_bf16_is_close_to_fp32(settings_of):
+    losses = []
+    for precision in ("fp32", "bf16"):
+        settings = settings_of(f"model=cnn train.precision={precision}")
+        data, module, lessons = prepared(settings)
+        trainer = make_trainer(settings, data, 10)
+        losses.append(trainer.fit(models.get_weights(module), lessons[:1], Sgd(0.01), 1)[0].loss)
+    assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.01)
+
+
+def test_evaluation_equals_one_plain_pass(settings_of):
+    data, module, _ = prepared(settings_of("model=cnn"))
+    scores, labels = (
+        module.eval()(torch.tensor(data.inputs(slice(None)))),
+        torch.tensor(data.labels),
+    )
+    accuracy = (scores.argmax(1) == labels).float().mean().item()
+    expected = accuracy, torch.nn.functional.cross_entropy(scores, labels).item()
+    evaluate = Evaluator(module, data, None, torch.device("cpu"), 2)
+    assert evaluate(models.get_weights(module)) == pytest.approx(expected, abs=1e-3)

@@ -1,0 +1,67 @@
+"""Users' code, most of it faulty."""
+
+import torch
+from torch import nn
+
+from aptevs_flwr import Bandwidth, Scheduler, Selection
+
+
+class Raises(Scheduler):
+    def __init__(self, at=2):
+        self.at = at
+
+    def decide(self, observation):
+        if observation.round == self.at:
+            raise KeyError("out of ideas")
+        return 1, 1
+
+
+class Scripted(Scheduler):
+    def __init__(self, answers):
+        self.answers = answers
+
+    def decide(self, observation):
+        return self.answers[observation.round - 1]
+
+
+class HoldsAModule(Scheduler):
+    def start(self):
+        self.network = nn.Linear(1, 1)
+
+
+class Nobody(Selection):
+    def select(self, vehicles, n):
+        return []
+
+
+class Everybody(Selection):
+    def select(self, vehicles, n):
+        return range(len(vehicles))
+
+
+class Negative(Bandwidth):
+    def share(self, vehicles):
+        return [-1] * len(vehicles)
+
+
+class FailsInTraining(nn.Linear):
+    def __init__(self):
+        super().__init__(64, 10)
+
+    def forward(self, images):
+        if self.training and len(images) > 2:
+            raise ArithmeticError("bad layer")
+        return super().forward(images.flatten(1))
+
+
+class Awkward(nn.Module):
+    """Dropout, a frozen layer, an unused one, and a view that channels-last cannot give."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv, self.head, self.unused = nn.Conv2d(1, 3, 3), nn.Linear(108, 10), nn.Linear(1, 1)
+        self.conv.requires_grad_(False)
+
+    def forward(self, images):
+        features = self.conv(images).view(len(images), -1)
+        return self.head(torch.dropout(features, 0.3, self.training))

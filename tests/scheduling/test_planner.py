@@ -1,0 +1,143 @@
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+
+from aptevs_flwr import Decision
+from aptevs_flwr.federation.experiment import Experiment
+from aptevs_flwr.road.link import rate_bps
+from aptevs_flwr.scheduling.planner import costs, curve, levers
+from aptevs_flwr.scheduling.planner.agent import best_option
+from aptevs_flwr.state import pack
+
+FULL_SIZE = "road.edges=8 channel.blocks=20 fleet.samples=200 train.epochs=5 train.edge_rounds=5"
+
+
+@pytest.fixture
+def cell(settings_of):
+    """A policy, and six alike vehicles at one edge."""
+
+    def build(overrides, part, **columns):
+        experiment = Experiment(settings_of(f"{FULL_SIZE} channel=physical {overrides}"))
+        alike = {"snr_hz": [1e10] * 6, "time_left_s": [60.0] * 6, "edge": [0] * 6} | columns
+        columns = {name: np.array(values) for name, values in alike.items()}
+        return experiment.dispatcher.parts[part], replace(
+            experiment.observation.vehicles[:6], **columns
+        )
+
+    return build
+
+
+@pytest.mark.parametrize("channel", ["paper", "physical"])
+def test_forecasts_match_what_the_road_then_charges(channel, settings_of):
+    experiment = Experiment(settings_of(f"{FULL_SIZE} channel={channel}"))
+    dispatcher, pool = experiment.dispatcher, np.zeros((0, 5))
+    for m, n in ((8, 2), (4, 5), (8, 1)):
+        guesses, charges = [], []
+        for _ in range(25):
+            connected = dispatcher.observe(1, 0, 0).connected
+            plan = dispatcher.plan(Decision(m, n, tuple(range(m))))
+            if len(pool):
+                guesses.append(
+                    np.array(costs.forecast(pool, connected, experiment.scenario))[:, m - 1, n - 1]
+                )
+                arrived = np.isin(plan.uploads["outcome"], ["delivered", "relayed"]).sum() / 5
+                charges.append([plan.delay_s, plan.energy_j, arrived])
+            pool = costs.with_uploads(pool, plan.uploads)
+        assert np.mean(guesses, axis=0) == pytest.approx(np.mean(charges, axis=0), rel=0.12)
+
+
+def test_the_curve_recovers_a_known_law():
+    rng = np.random.default_rng(0)
+    updates = rng.choice([4, 8, 16, 32], 60)
+    work = (updates / (updates + 1.5)).cumsum()
+    drift = 2.5 * 0.11 / updates
+    log_error = -1 - 0.3 * np.log(work) + rng.normal(drift, np.sqrt(0.05 * drift))
+    fitted = curve.fit(np.column_stack([updates, np.full(60, 0.1), log_error]))
+    assert (fitted.slope, fitted.drift) == pytest.approx((0.3, 2.5), rel=0.3)
+    assert fitted.work_for(-1 - 0.3 * np.log(100)) == pytest.approx(100, rel=0.25)
+
+
+def test_backward_induction_buys_work_first_and_chances_last():
+    cost, gains = np.tile([10.0, 15.0], (20, 1)), np.array([0.9, 1.0])
+    far = np.vstack([np.zeros((19, 2)), [1, 1]])
+    assert best_option(cost, far, gains, 1.0) == 0
+    assert best_option(cost, far, np.array([0.5, 1.0]), 1.0) == 1
+    assert best_option(cost, np.tile([0.1, 0.5], (20, 1)), gains, 1.0) == 1
+
+
+@pytest.mark.parametrize("name", ["planner", "planner_full"])
+def test_a_planner_sees_no_fading_no_future_and_no_seed(name, settings_of):
+    """Worlds that differ only in those give it the same inputs, and it makes the same choices."""
+    changes = "traffic.changes=[{at_s:0.001,rate_factor:0,speed_factor:%s}]"
+    seen, outcomes = [], []
+    for speed_factor, channel_seed in ((1, 0), (0.5, 0), (1, 99)):
+        given = f"scheduler={name} cost.beta=[900,48,1] {changes % speed_factor}"
+        experiment = Experiment(settings_of(given))
+        experiment.road.radio.seed = channel_seed
+        observation = experiment.dispatcher.observe(1, experiment.accuracy, 0.0)
+        assert observation.vehicles.label_shares is None
+        experiment.observation = observation
+        plan = experiment.plan_round(set())
+        first = plan.uploads["edge_round"] == 1
+        choices = [plan.uploads[key][first] for key in ("number", "bandwidth_hz", "cpu_hz")]
+        seen.append(pack([asdict(observation), tuple(plan.decision), choices]))
+        outcomes.append(plan.delay_s)
+        assert "seed" not in repr(experiment.scenario)
+    assert len(set(seen)) == 1
+    assert len(set(outcomes)) == 3
+
+
+def test_pilot_rounds_are_ordinary_charged_rounds(run):
+    result = run("scheduler=planner_full")
+    assert result.rounds.cost.gt(0).all() and result.rounds.fits.gt(0).all()
+    assert result.summary["delay_s"] == pytest.approx(result.rounds.time_s.iloc[-1])
+
+
+def test_planned_selection_avoids_the_weak_the_leaving_and_the_just_used(cell):
+    policy, vehicles = cell(
+        "selection=planned",
+        "selection",
+        snr_hz=[1e7] + [1e10] * 5,
+        time_left_s=[60, 0.5] + [60] * 4,
+    )
+    assert sorted([*policy.select(vehicles, 2), *policy.select(vehicles, 2)]) == [2, 3, 4, 5]
+
+
+def test_revealed_labels_are_chosen_to_complement(cell):
+    shares = np.repeat(np.eye(3), 2, axis=0)
+    policy, vehicles = cell("selection=planned", "selection", label_shares=shares)
+    assert shares[policy.select(vehicles, 3)].sum(axis=0).tolist() == [1, 1, 1]
+
+
+def test_balanced_uploads_end_together(cell):
+    policy, vehicles = cell("bandwidth=balanced", "bandwidth", snr_hz=np.geomspace(1e9, 1e12, 6))
+    bandwidth_hz = policy.share(vehicles)
+    upload_s = levers.cautious_upload_s(vehicles, bandwidth_hz, policy.scenario)
+    assert bandwidth_hz.sum() == pytest.approx(3.6e6)
+    assert upload_s == pytest.approx(upload_s.mean(), rel=0.01)
+
+
+def test_only_those_who_would_wait_are_slowed(cell):
+    policy, vehicles = cell("frequency=paced", "frequency", snr_hz=[1e9] + [1e12] * 5)
+    pace = policy.pace(vehicles, np.full(6, 6e5))
+    assert pace[0] == 1 and (pace[1:] < 0.6).all()
+
+
+def test_fedcs_takes_as_many_as_meet_the_deadline(cell):
+    policy, vehicles = cell("scheduler=fedcs", "selection", snr_hz=[1e6, 1e6] + [1e10] * 4)
+
+    def finish_s(sharing):
+        return 0.867804 + 13504832 / rate_bps(1e10, 3.6e6 / sharing)
+
+    for factor, count in ((1.01 * finish_s(3) / finish_s(1), 3), (10, 4)):
+        policy.deadline_factor = factor
+        picked = policy.select(vehicles, 6)
+        assert len(picked) == count and min(picked) >= 2
+
+
+def test_oort_prefers_a_high_loss_unless_it_is_slow(cell):
+    policy, vehicles = cell("scheduler=oort", "selection", snr_hz=[1e6] + [1e10] * 5)
+    utilities = zip(vehicles.vehicle.tolist(), [9, 1, 8, 2, 7, 3], strict=True)
+    policy.seen = {number: (utility, 1) for number, utility in utilities}
+    assert sorted(policy.select(vehicles, 2)) == [2, 4]

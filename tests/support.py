@@ -1,0 +1,86 @@
+"""Helpers that several tests share."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from aptevs_flwr.compose import compose
+from aptevs_flwr.road.service import RoadService
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+APTEVS = [sys.executable, "-m", "aptevs_flwr"]
+OWN_CODE = f"code_dirs=[{ROOT / 'tests'},{ROOT / 'examples'}]"
+MOTORWAY = ROOT / "examples" / "motorway" / "trace.xml.gz"
+TABLE_3 = "model.bits=13504832 model.cycles_per_sample=867804"
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs files in ../shared")
+needs_namespaces = pytest.mark.skipif(
+    not (shutil.which("ip") and shutil.which("unshare"))
+    or subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode != 0,
+    reason="needs root, unshare and iproute2",
+)
+
+
+def write_idx(path, array):
+    header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+    path.write_bytes(header + array.astype(np.uint8).tobytes())
+
+
+def road(overrides=""):
+    return RoadService(compose(f"{TABLE_3} {overrides}".split()))
+
+
+def command(*arguments, **options):
+    line = [*APTEVS, *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, timeout=300, **options)
+
+
+def results_of(folder):
+    return [(folder / name).read_bytes() for name in ("rounds.csv", "uploads.csv", "model.pt")]
+
+
+def wait_for(condition, timeout_s=120):
+    deadline = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result
+
+
+def rounds_in(folder):
+    path = folder / "rounds.csv"
+    return max(0, path.read_bytes().count(b"\n") - 1) if path.exists() else 0
+
+
+def marked(mark):
+    """An environment by which `survivors` finds every process that a command started."""
+    return os.environ | {"APTEVS_TEST_MARK": str(mark)}
+
+
+def survivors(mark):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get("APTEVS_TEST_MARK") == str(mark):
+                found.append(process)
+    return found
+
+
+def scripted_round(scheduler, observation, accuracy, delay_s=5.0, energy_j=50.0):
+    """One decision, and feedback with this accuracy. Returns the action and the next observation."""
+    from aptevs_flwr import Decision, Feedback
+
+    decision = Decision(*scheduler.decide(observation))
+    after = replace(observation, round=observation.round + 1, accuracy=accuracy)
+    scheduler.learn(Feedback(decision, 0.1, delay_s, energy_j, 0.0, {}, observation, after))
+    return decision[:2], after

@@ -1,0 +1,95 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from support import MOTORWAY, OWN_CODE, results_of
+
+from aptevs_flwr.cli import main
+
+
+@pytest.mark.parametrize(
+    ("overrides", "named"),
+    [
+        ("train.lrr=1", "did you mean train.lr"),
+        ("scheduler=best", "choose from aptevs"),
+        ("seed", "key=value"),
+        ("seed=0,1", "add -m"),
+        ("train.lr=-1", "train.lr=-1"),
+        ("train.lr=nan", "train.lr"),
+        ("stop.target=85", "stop.target"),
+        ("traffic.speed_mean=5", "traffic.speed_std"),
+        ("traffic.speed_mean=6.00001", "the limits"),
+        ("cost.alpha=[0.5,0.5,0.5]", "cost.alpha"),
+        ("runtime.workers=6400", "runtime.workers"),
+        ("data_dir=nowhere", "data_dir"),
+        ("data_dir=.", "the four IDX files"),
+        ("traffic=trace", "traffic.file"),
+        ("scheduler=fixed", "scheduler.m=4: there are 3 edges"),
+        ("scheduler.dqn.lr=0", "scheduler.dqn.lr"),
+        ("partition.classes=11", "partition.classes"),
+        ("fleet.samples=5000", "fleet.samples"),
+        ("road.sites=[[0,9999]]", "no vehicle comes within reach"),
+        ("model=nowhere.Net", "cannot import nowhere.Net"),
+        (f"{OWN_CODE} scheduler=my_model.SmallNet", "scheduler: cannot build"),
+        (f"{OWN_CODE} scheduler=plugins_for_tests.HoldsAModule", "define state_dict"),
+        ("-m scheduler=fpevs,best", "scheduler=best"),
+        ("-m seed=range(99999999)", "limited to"),
+        ("study=none", "choose from"),
+        pytest.param(
+            "device=cuda",
+            "device=cuda",
+            marks=pytest.mark.skipif(torch.cuda.is_available(), reason="GPU"),
+        ),
+    ],
+)
+def test_bad_input_is_named_and_leaves_nothing(overrides, named, small, capsys):
+    assert main(["run", *small, "runtime=ray", *overrides.split()]) == 2
+    assert named in capsys.readouterr().err
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("arguments", ["--help", "run train.lr=-1", "run -m no.key=1,2"])
+def test_help_and_refusals_import_nothing_heavy(arguments):
+    line = [sys.executable, "-X", "importtime", "-m", "aptevs_flwr", *arguments.split()]
+    log = subprocess.run(line, capture_output=True, text=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "aptevs_flwr.cli" in imported and not imported & {"torch", "flwr", "ray"}
+
+
+def test_the_parts_stand_without_flower_ray_and_hydra():
+    parts = ["road.service", "learning.batched", "scheduling.aptevs.agent", "scheduling.dispatch"]
+    code = (
+        "".join(f"import aptevs_flwr.{part};" for part in parts) + "import sys; print(*sys.modules)"
+    )
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"flwr", "ray", "hydra"} & set(imported)
+
+
+def test_piped_output_and_a_config_that_repeats_the_run(small, capsys):
+    assert main(["run", *small, "scheduler=planner_full", "traffic=jam", "out=first"]) == 0
+    out, err = capsys.readouterr()
+    assert out.count("\nround ") == 4 and "\x1b" not in out and not err
+    assert "light model" in out and "Stopped at stop.max_rounds" in out
+    assert Path("first/overview.png").read_bytes().startswith(b"\x89PNG")
+    assert main(["run", "--config", "first/config.yaml", "out=again"]) == 0
+    assert results_of(Path("again")) == results_of(Path("first"))
+
+
+def test_trace_prints_facts_and_draws(capsys):
+    assert main(["trace", str(MOTORWAY), "--json"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert list(facts) == ["vehicles", "duration_s", "mean_speed_mps", "extent_m"]
+    assert facts["duration_s"] == 420 - 120 and facts["extent_m"] == pytest.approx(
+        [2300, 500], abs=10
+    )
+    assert main(["trace", str(MOTORWAY), "road.edges=4"]) == 0
+    assert "4 edges cover" in capsys.readouterr().out and Path("trace.xml.gz.png").exists()
+
+
+@pytest.mark.parametrize("subcommand", ["resume", "report", "trace"])
+def test_a_missing_path_is_named(subcommand, capsys):
+    assert main([subcommand, "nowhere"]) == 2
+    assert "nowhere" in capsys.readouterr().err

@@ -1,0 +1,52 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support import ROOT
+
+import aptevs_flwr
+from aptevs_flwr import offline
+from aptevs_flwr.cli import main
+
+EXAMPLES = ROOT / "examples"
+DEBIAN = "usr/share/datasets/fashion-mnist"
+# Found on import, since the tests then get a cache of their own.
+PLACES = [Path("/", DEBIAN), offline.cache_home() / "aptevs" / "downloads" / DEBIAN]
+FASHION = next(filter(Path.is_dir, PLACES), None)
+
+
+def stated_command(path):
+    """The arguments in an example's first line."""
+    words = path.read_text().splitlines()[0].strip('"# ').split()[1:]
+    return [word.replace("examples", str(EXAMPLES)) for word in words]
+
+
+def test_examples_are_short():
+    assert max(len(path.read_text().splitlines()) for path in EXAMPLES.glob("*.py")) <= 40
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("my_*.py")), ids=lambda path: path.stem)
+def test_a_plug_in_runs_as_stated_and_has_its_effect(path, small, run):
+    assert main([*stated_command(path), *small, "out=out"]) == 0
+    rounds = aptevs_flwr.load("out").rounds
+    assert rounds.test_loss[3] < rounds.test_loss[0]
+    assert rounds.test_loss[3] != run().rounds.test_loss[3]
+
+
+def test_an_own_study_ends_in_a_report(small):
+    quick = [*small, "seed=0", "hydra/launcher=basic", "out=out"]
+    assert main([*stated_command(EXAMPLES / "own_study.yaml"), *quick]) == 0
+    assert set(pd.read_csv("out/report/costs.csv").method) == {"aptevs", "Widening"}
+
+
+@pytest.mark.skipif(not FASHION, reason="needs Debian's Fashion-MNIST, which run.sh unpacks")
+@pytest.mark.parametrize("name", ["script.py", "reinforcement.py"])
+def test_a_script_reaches_its_target_on_fashion_mnist(name):
+    link = offline.cache_home() / "aptevs" / "downloads" / DEBIAN
+    if not link.exists():
+        link.parent.mkdir(parents=True)
+        link.symlink_to(FASHION)
+    out = subprocess.check_output([sys.executable, EXAMPLES / name], text=True)
+    assert "Total cost" in out and len(out.splitlines()) < 60  # far below the round limit

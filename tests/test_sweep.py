@@ -1,0 +1,79 @@
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import (
+    APTEVS,
+    MOTORWAY,
+    OWN_CODE,
+    ROOT,
+    command,
+    marked,
+    results_of,
+    survivors,
+    wait_for,
+)
+
+import aptevs_flwr
+from aptevs_flwr import sweep
+from aptevs_flwr.cli import main
+from aptevs_flwr.compose import CONF, compose
+
+IN_PROCESS = "hydra/launcher=basic"
+
+
+def test_the_last_of_twenty_jobs_in_one_process_equals_its_run_alone(small, run):
+    given = [*small, "scheduler=fpevs,aptevs", "seed=range(10)", "stop.max_rounds=2", IN_PROCESS]
+    sweep.resume(path := sweep.start(given))
+    *_, last = aptevs_flwr.load(path).runs.values()
+    assert last.path.name.startswith("019")
+    assert results_of(last.path) == results_of(run("seed=9 stop.max_rounds=2").path)
+
+
+def test_a_failed_job_is_reported_and_stops_no_other(small, capsys):
+    given = [
+        *small,
+        OWN_CODE,
+        "scheduler=plugins_for_tests.Raises",
+        "scheduler.at=2,99",
+        IN_PROCESS,
+    ]
+    assert main(["run", "-m", *given, "out=out"]) == 1
+    out, err = capsys.readouterr()
+    assert "out of ideas" in out and "1 of 2 jobs failed" in err
+    with pytest.warns(UserWarning, match="out of ideas"):
+        assert len(aptevs_flwr.load("out").runs) == 1
+
+
+def test_a_killed_sweep_resumes_to_the_same_table(small, tmp_path):
+    given = ["run", "-m", *small, "scheduler=aptevs,planner", "seed=0,1", "stop.max_rounds=40"]
+    with subprocess.Popen([*APTEVS, *given, "out=killed"], env=marked(tmp_path)) as process:
+        done = wait_for(lambda: next(Path("killed").glob("*/summary.json"), None))
+        process.send_signal(signal.SIGKILL)
+    wait_for(lambda: not survivors(tmp_path), 20)
+    assert len(list(Path("killed").glob("*/summary.json"))) < 4
+    written = done.stat().st_mtime_ns
+    assert command("resume", "killed").returncode == 0
+    assert main([*given, IN_PROCESS, "out=whole"]) == 0
+    assert done.stat().st_mtime_ns == written
+    for table in ("runs.csv", "costs.csv", "differences.csv"):
+        assert Path("killed/report", table).read_text() == Path("whole/report", table).read_text()
+
+
+def test_rays_launcher(small, run):
+    pytest.importorskip("hydra_plugins.hydra_ray_launcher", reason="needs the `cluster` extra")
+    done = command("run", "-m", *small, "seed=0,1", "hydra/launcher=ray", "out=out")
+    assert done.returncode == 0, done.stderr
+    assert results_of(Path("out/001_seed=1")) == results_of(run("seed=1").path)
+
+
+@pytest.mark.parametrize("study", sorted(path.stem for path in CONF.glob("study/*.yaml")))
+def test_every_study_is_valid_in_both_sizes(study):
+    jobs = sweep.expand([f"study={study}", "seed=0"])
+    assert len(jobs) > 1
+    assert len({compose(job).as_json() for job in jobs[-3:]}) == len(jobs[-3:])
+    assert compose([*jobs[0], "size=paper"]).model.name == "cnn"
+    assert all(
+        MOTORWAY == ROOT / part[13:] for job in jobs for part in job if "traffic.file" in part
+    )
