@@ -77,7 +77,7 @@ def survivors(mark):
 
 
 def scripted_round(scheduler, observation, accuracy, delay_s=5.0, energy_j=50.0):
-    """One decision, and feedback with this accuracy. Returns the action and the next observation."""
+    """Decides, and learns of this accuracy. Returns the action and the next observation."""
     from aptevs_flwr import Decision, Feedback
 
     decision = Decision(*scheduler.decide(observation))

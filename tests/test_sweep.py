@@ -47,20 +47,21 @@ def test_a_failed_job_is_reported_and_stops_no_other(small, capsys):
 
 
 def test_a_killed_sweep_resumes_to_the_same_table(small, tmp_path):
-    given = ["run", "-m", *small, "scheduler=aptevs,planner", "seed=0,1", "stop.max_rounds=40"]
+    given = ["run", "-m", *small, "scheduler=aptevs,planner", "seed=0,1", "stop.max_rounds=25"]
     with subprocess.Popen([*APTEVS, *given, "out=killed"], env=marked(tmp_path)) as process:
         done = wait_for(lambda: next(Path("killed").glob("*/summary.json"), None))
         process.send_signal(signal.SIGKILL)
     wait_for(lambda: not survivors(tmp_path), 20)
     assert len(list(Path("killed").glob("*/summary.json"))) < 4
     written = done.stat().st_mtime_ns
-    assert command("resume", "killed").returncode == 0
+    assert main(["resume", "killed", IN_PROCESS]) == 0
     assert main([*given, IN_PROCESS, "out=whole"]) == 0
     assert done.stat().st_mtime_ns == written
     for table in ("runs.csv", "costs.csv", "differences.csv"):
         assert Path("killed/report", table).read_text() == Path("whole/report", table).read_text()
 
 
+@pytest.mark.slow
 def test_rays_launcher(small, run):
     pytest.importorskip("hydra_plugins.hydra_ray_launcher", reason="needs the `cluster` extra")
     done = command("run", "-m", *small, "seed=0,1", "hydra/launcher=ray", "out=out")
@@ -75,5 +76,5 @@ def test_every_study_is_valid_in_both_sizes(study):
     assert len({compose(job).as_json() for job in jobs[-3:]}) == len(jobs[-3:])
     assert compose([*jobs[0], "size=paper"]).model.name == "cnn"
     assert all(
-        MOTORWAY == ROOT / part[13:] for job in jobs for part in job if "traffic.file" in part
+        ROOT / part[13:] == MOTORWAY for job in jobs for part in job if "traffic.file" in part
     )

@@ -42,6 +42,7 @@ class RoadServer(uvicorn.Server):
             ssl_certfile=credentials.certificate_path,
             ssl_keyfile=credentials.key_path,
             log_level="warning",
+            ws="none",
             timeout_keep_alive=3600,
             timeout_graceful_shutdown=1,
         )

@@ -1,0 +1,129 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from network import SUBNET, Network, addresses_in, traced
+from support import (
+    APTEVS,
+    OWN_CODE,
+    ROOT,
+    command,
+    marked,
+    needs_namespaces,
+    results_of,
+    rounds_in,
+    survivors,
+    wait_for,
+)
+
+from aptevs_flwr import offline
+from aptevs_flwr.cli import main
+
+needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+OWN_MODEL = f"{OWN_CODE} model=my_model.SmallNet"
+
+
+@pytest.fixture
+def own_config():
+    """A user's module beside a config file, outside the working folder."""
+    Path("project").mkdir()
+    shutil.copy(ROOT / "examples" / "my_model.py", "project/beside.py")
+    Path("project/study.yaml").write_text("model: beside.SmallNet\nout: results\n")
+    return ["run", "--config", "project/study.yaml"]
+
+
+@needs_namespaces
+@needs_strace
+def test_two_workers_equal_local_and_address_only_loopback(small, own_config, run):
+    unswitched = {key: value for key, value in os.environ.items() if key not in offline.SWITCHES}
+    with Network() as network:
+        line = [
+            *traced("calls.log"),
+            *APTEVS,
+            *own_config,
+            *small,
+            "runtime=ray",
+            "runtime.workers=2",
+        ]
+        process = network.start(
+            network.add(connected=False), line, env=unswitched, stderr=subprocess.PIPE
+        )
+        assert (process.communicate(timeout=300)[1], process.returncode) == (b"", 0)
+    assert {"127.0.0.1"} <= addresses_in("calls.log") <= {"127.0.0.1", "::1"}
+    assert results_of(Path("project/results")) == results_of(
+        run(f"{OWN_MODEL} runtime.workers=1").path
+    )
+
+
+def test_ctrl_c_keeps_the_rounds_and_leaves_no_process(small, run, tmp_path):
+    given = ["stop.target=1", "runtime=ray", "runtime.workers=1", "stop.max_rounds=9999", "out=out"]
+    line, out = [*APTEVS, "run", *small, *given], Path("out")
+    with subprocess.Popen(line, env=marked(tmp_path), start_new_session=True) as process:
+        wait_for(lambda: rounds_in(out) >= 3 or process.poll())
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(60) == 130
+    wait_for(lambda: not survivors(tmp_path), 5)
+    limit = f"stop.max_rounds={rounds_in(out) + 2}"
+    assert main(["resume", "out", "runtime=local", limit]) == 0
+    assert results_of(out) == results_of(run(f"stop.target=1 runtime.workers=2 {limit}").path)
+
+
+def test_a_vehicles_failure_ends_the_run_with_its_cause(small, tmp_path):
+    given = [*small, OWN_CODE, "model=plugins_for_tests.FailsInTraining", "runtime=ray"]
+    done = command("run", *given, "runtime.workers=1", env=marked(tmp_path))
+    assert done.returncode == 1 and "bad layer" in done.stderr and "Traceback" not in done.stderr
+    wait_for(lambda: not survivors(tmp_path), 5)
+
+
+@pytest.mark.slow
+@needs_namespaces
+@needs_strace
+def test_a_cluster_whose_worker_has_neither_the_data_nor_the_code(
+    small, own_config, run, data_dir, tmp_path
+):
+    """Started as docs/speed.md says. The head has no cores, so all training is remote."""
+    Path("home").mkdir()
+    Path("home/ray_bootstrap_config.yaml").write_text("{}")
+    env = marked(tmp_path) | {
+        "HOME": str(tmp_path / "home"),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
+    }
+    ray = [Path(sys.executable).with_name("ray"), "start", "--block", '--resources={"TPU": 0}']
+    ray += ["--object-store-memory=200000000"]
+    hidden = [data_dir, tmp_path / "project", os.environ["XDG_CACHE_HOME"]]
+    try:
+        with Network() as network:
+            head, worker = network.add(), network.add()
+            options = [
+                "--head",
+                f"--node-ip-address={head}",
+                "--num-cpus=0",
+                "--include-dashboard=false",
+            ]
+            with open("head.txt", "w") as log:
+                network.start(head, [*traced("head.log"), *ray, *options], env=env, stdout=log)
+            wait_for(lambda: "Ray runtime started" in Path("head.txt").read_text())
+            options = [f"--address={head}:6379", f"--node-ip-address={worker}", "--num-cpus=2"]
+            setup = [["mount", "-t", "tmpfs", "none", folder] for folder in hidden]
+            with open("worker.txt", "w") as log:
+                network.start(
+                    worker, [*traced("worker.log"), *ray, *options], setup, env=env, stdout=log
+                )
+            wait_for(lambda: "Ray runtime started" in Path("worker.txt").read_text())
+            line = [*APTEVS, *own_config, *small, "runtime=ray", f"runtime.address={head}:6379"]
+            assert network.start(head, [*traced("run.log"), *line]).wait(300) == 0
+    finally:
+        for process in survivors(tmp_path):
+            process.kill()
+    assert results_of(Path("project/results")) == results_of(run(OWN_MODEL).path)
+    used = set().union(*(addresses_in(f"{name}.log") for name in ("head", "worker", "run")))
+    assert {address for address in used if not address.startswith(SUBNET)} <= {
+        "127.0.0.1",
+        "::1",
+        "0.0.0.0",
+        "::",
+    }
