@@ -101,6 +101,12 @@ def _role(args: argparse.Namespace) -> None:
     roles.main(args)
 
 
+def _node(args: argparse.Namespace) -> None:
+    from aptevs_flwr.runtimes.ray_cluster import serve_node
+
+    serve_node(args.listen, args.join, args.cores)
+
+
 def _triple(text: str) -> list[float]:
     try:
         adc, delay, energy = map(float, text.strip("[]").split(","))
@@ -183,6 +189,13 @@ def _parser() -> argparse.ArgumentParser:
     trace.add_argument("--json", action="store_true", help="print JSON, and draw only on --figure")
     trace.add_argument("--figure", type=Path, metavar="PNG", help="default: FILE's name + .png")
     trace.set_defaults(action=_trace)
+
+    node = commands.add_parser("node", help="start a node of a Ray cluster, for runtime.address")
+    place = node.add_mutually_exclusive_group(required=True)
+    place.add_argument("--listen", metavar="HOST:PORT", help="be the head, at this address")
+    place.add_argument("--join", metavar="HOST:PORT", help="join that head")
+    node.add_argument("--cores", type=int, metavar="N", help="default: all")
+    node.set_defaults(action=_node)
 
     _add_roles(commands)
     return parser

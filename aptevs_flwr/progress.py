@@ -30,12 +30,16 @@ def live_bar(output: Console) -> Progress:
     return Progress(*columns, console=output, transient=True, disable=not output.is_terminal)
 
 
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def summary_text(summary: dict[str, Any]) -> str:
     return (
         f"{_ENDINGS[summary['stop_reason']]} after {summary['rounds']} rounds:"
         f" accuracy {summary['accuracy']:.2%} (target {100 * summary['target']:g}%)\n"
-        f"Cost {summary['cost']:,.0f}, from ADC {summary['adc']:.2f},"
-        f" {summary['delay_s']:,.1f} simulated seconds and {summary['energy_j']:,.0f} J\n"
+        f"Cost {amount(summary['cost'])}, from ADC {summary['adc']:.2f},"
+        f" {amount(summary['delay_s'])} simulated seconds and {amount(summary['energy_j'])} J\n"
         f"{summary['fits']:,} fits in {summary['wall_s']:,.0f} s."
     )
 
@@ -83,7 +87,7 @@ class ConsoleProgress(RunProgress):
     def show_round(self, row: dict[str, Any], total_cost: float) -> None:
         line = (
             f"round {row['round']:3}  {row['phase'] or '-':3}  {row['m']:2}×{row['n']:<2} "
-            f" acc {row['accuracy']:6.2%}  {row['time_s']:6.1f} s  cost {total_cost:,.0f}"
+            f" acc {row['accuracy']:6.2%}  {row['time_s']:6.1f} s  cost {amount(total_cost)}"
         )
         if self.console.is_terminal:
             self.bar.update(

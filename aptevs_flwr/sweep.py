@@ -131,7 +131,8 @@ def _showing(jobs: list[Path], total: int) -> Iterator[None]:
             elif (job / files.SUMMARY).exists():
                 summary = files.read_summary(job)
                 outcome = f"{summary['stop_reason']} after {summary['rounds']} rounds,"
-                outcome += f" accuracy {summary['accuracy']:.2%}, cost {summary['cost']:,.0f}"
+                outcome += f" accuracy {summary['accuracy']:.2%},"
+                outcome += f" cost {progress.amount(summary['cost'])}"
             else:
                 continue
             waiting.remove(job)

@@ -3,12 +3,13 @@
 import os
 import re
 import shlex
-import signal
 import subprocess
+import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from support import wait_for
+import psutil
+from support import marked, survivors, wait_for
 
 SUBNET = "10.77.0."
 
@@ -26,7 +27,7 @@ def addresses_in(log):
 
 class Network:
     def __init__(self):
-        self.processes, self.machines = [], {}
+        self.processes, self.machines, self.mark = [], {}, uuid.uuid4()
 
     def __enter__(self):
         self.switch = self._namespace()
@@ -34,13 +35,15 @@ class Network:
         return self
 
     def __exit__(self, *error):
+        for process in survivors(self.mark):
+            with suppress(psutil.Error):
+                process.kill()
         for process in self.processes:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
             process.wait()
 
-    def _spawn(self, command, **options):
-        self.processes.append(subprocess.Popen(command, start_new_session=True, **options))
+    def _spawn(self, command, env=os.environ, **options):
+        self.processes.append(subprocess.Popen(command, env=marked(self.mark, env), **options))
         return self.processes[-1]
 
     def _namespace(self):

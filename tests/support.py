@@ -62,9 +62,9 @@ def rounds_in(folder):
     return max(0, path.read_bytes().count(b"\n") - 1) if path.exists() else 0
 
 
-def marked(mark):
+def marked(mark, env=os.environ):
     """An environment by which `survivors` finds every process that a command started."""
-    return os.environ | {"APTEVS_TEST_MARK": str(mark)}
+    return env | {"APTEVS_TEST_MARK": str(mark)}
 
 
 def survivors(mark):

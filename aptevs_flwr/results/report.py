@@ -12,7 +12,7 @@ import yaml
 from matplotlib.figure import Figure
 
 from aptevs_flwr.errors import InputError
-from aptevs_flwr.progress import LIGHT_NOTE, summary_text
+from aptevs_flwr.progress import LIGHT_NOTE, amount, summary_text
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results import statistics
 from aptevs_flwr.results.figures import style
@@ -23,20 +23,16 @@ from aptevs_flwr.results.replay import replay
 
 _MAX_DRAWN_SCENARIOS = 24
 _OURS = re.compile(r"(accuracy|choices|costs?|grid|lost_uploads|reward|schedule)(_\d+)?\.(png|pdf)")
-_DECIMALS = {"cost": 0, "cost_sd": 0, "energy_j": 0, "accuracy": 4, "adc": 2}
 
 
-def _shown(table: pd.DataFrame) -> pd.DataFrame:
-    def text(column: pd.Series) -> pd.Series:
-        sign = "+" * str(column.name).endswith("_percent")
-        form = (
-            f"{{:{sign},.{_DECIMALS.get(str(column.name), 1)}f}}"
-            if column.dtype.kind == "f"
-            else "{}"
-        )
-        return pd.Series(["" if pd.isna(v) else form.format(v) for v in column], column.index, str)
-
-    return pd.DataFrame({name: text(column) for name, column in table.items()})
+def _text(column: str, value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    if not isinstance(value, float):
+        return str(value)
+    if column.endswith("_percent"):
+        return f"{value:+.1f}"
+    return f"{value:.4f}" if column == "accuracy" else amount(value)
 
 
 class _Files:
@@ -62,7 +58,9 @@ class _Files:
         cells = table.map(lambda value: files.as_cell(value) if isinstance(value, str) else value)
         cells.columns = cells.columns.map(files.as_cell)
         cells.to_csv(self.path / f"{name}.csv", index=False, float_format="%.6g")
-        shown = _shown(table)
+        shown = pd.DataFrame(
+            {key: [_text(key, value) for value in table[key]] for key in table}, dtype=str
+        )
         columns = "".join("r" if kind.kind in "iuf" else "l" for kind in table.dtypes)
         latex = shown.to_latex(index=False, escape=True, column_format=columns)
         (self.path / f"{name}.tex").write_text(latex.replace("×", r"$\times$"), "utf-8")

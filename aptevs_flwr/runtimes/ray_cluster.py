@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -29,16 +30,14 @@ from aptevs_flwr.learning import datasets
 _OBJECT_STORE_BYTES = 1_000_000_000
 
 
-def _own_address_toward(address: str) -> str:
+def _own_address_toward(address: str, key: str) -> str:
     """Ray would find it by addressing a public resolver."""
     host, _, port = address.rpartition(":")
     try:
         with socket.create_connection((host, int(port)), timeout=10) as connection:
             return connection.getsockname()[0]
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"runtime.address: no Ray head at {address} (HOST:PORT): {error}"
-        ) from None
+        raise InputError(f"{key}: no Ray head at {address} (HOST:PORT): {error}") from None
 
 
 @contextmanager
@@ -49,7 +48,8 @@ def connection(address: str | None, cores: int, gpus: int = 0) -> Iterator[None]
         return
     options: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
     if address:
-        options |= {"address": address, "_node_ip_address": _own_address_toward(address)}
+        own = _own_address_toward(address, "runtime.address")
+        options |= {"address": address, "_node_ip_address": own}
     else:
         options |= {
             "address": "local",
@@ -73,6 +73,26 @@ def connection(address: str | None, cores: int, gpus: int = 0) -> Iterator[None]
         for process in started:
             with suppress(psutil.Error):
                 process.kill()
+
+
+def serve_node(listen: str | None, join: str | None, cores: int | None) -> None:
+    """`ray start`, as a head or as a further node, until it is interrupted."""
+    from ray.scripts import scripts
+
+    options = ["--block", '--resources={"TPU": 0}']
+    options += [] if cores is None else [f"--num-cpus={cores}"]
+    if join:
+        options += [f"--address={join}", f"--node-ip-address={_own_address_toward(join, '--join')}"]
+    else:
+        host, _, port = (listen or "").rpartition(":")
+        if not host or not port.isdecimal():
+            raise InputError(f"--listen {listen} is not HOST:PORT")
+        options += ["--head", f"--node-ip-address={host}", f"--port={port}"]
+        options += ["--include-dashboard=false"]
+    # The switch that keeps Ray from addressing a public resolver also makes it refuse to join.
+    allowing = SimpleNamespace(**vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": True})
+    with offline.private_home(), mock.patch.object(scripts, "ray_constants", allowing):
+        scripts.start(options)
 
 
 def shipment(settings: Settings) -> ray.ObjectRef:

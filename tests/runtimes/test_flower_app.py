@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from network import Network
-from support import ROOT, marked, needs_namespaces, results_of, survivors, wait_for
+from support import ROOT, needs_namespaces, results_of, wait_for
 
 GIVEN = "road.edges=2 stop.max_rounds=2 scheduler=fixed scheduler.m=2 scheduler.n=2"
 
@@ -22,34 +22,29 @@ def test_flwr_run_equals_local(simulation, small, run, tmp_path):
     Path("home/.flwr/config.toml").write_text(
         '[superlink.ours]\naddress = "127.0.0.1:8000"\ninsecure = true\n'
     )
-    env = marked(tmp_path) | {"HOME": str(tmp_path / "home")}
+    env = os.environ | {"HOME": str(tmp_path / "home")}
     env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     overrides = shlex.join([*small, *GIVEN.split(), f"out={tmp_path / 'out'}"])
-    try:
-        with Network() as network:
-            here = network.add(connected=False)
-            network.start(
-                here, ["flower-superlink", "--insecure", *["--simulation"] * simulation], env=env
+    with Network() as network:
+        here = network.add(connected=False)
+        network.start(
+            here, ["flower-superlink", "--insecure", *["--simulation"] * simulation], env=env
+        )
+        wait_for(
+            lambda: (
+                network.start(here, ["bash", "-c", ": 2>&- </dev/tcp/127.0.0.1/8000"]).wait() == 0
             )
-            wait_for(
-                lambda: (
-                    network.start(here, ["bash", "-c", ": 2>&- </dev/tcp/127.0.0.1/8000"]).wait()
-                    == 0
-                )
-            )
-            for port in () if simulation else (9094, 9095):
-                network.start(here, ["flower-supernode", "--insecure", f"--port={port}"], env=env)
-            line = [
-                "flwr",
-                "run",
-                ROOT,
-                "ours",
-                "--stream",
-                "--run-config",
-                f"overrides={json.dumps(overrides)}",
-            ]
-            assert network.start(here, line, env=env).wait(400) == 0
-    finally:
-        for process in survivors(tmp_path):
-            process.kill()
+        )
+        for port in () if simulation else (9094, 9095):
+            network.start(here, ["flower-supernode", "--insecure", f"--port={port}"], env=env)
+        line = [
+            "flwr",
+            "run",
+            ROOT,
+            "ours",
+            "--stream",
+            "--run-config",
+            f"overrides={json.dumps(overrides)}",
+        ]
+        assert network.start(here, line, env=env).wait(400) == 0
     assert results_of(Path("out")) == results_of(run(GIVEN).path)

@@ -2,11 +2,10 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from network import SUBNET, Network, addresses_in, traced
+from network import Network, addresses_in, traced
 from support import (
     APTEVS,
     OWN_CODE,
@@ -85,45 +84,21 @@ def test_a_vehicles_failure_ends_the_run_with_its_cause(small, tmp_path):
 def test_a_cluster_whose_worker_has_neither_the_data_nor_the_code(
     small, own_config, run, data_dir, tmp_path
 ):
-    """Started as docs/speed.md says. The head has no cores, so all training is remote."""
-    Path("home").mkdir()
-    Path("home/ray_bootstrap_config.yaml").write_text("{}")
-    env = marked(tmp_path) | {
-        "HOME": str(tmp_path / "home"),
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
-    }
-    ray = [Path(sys.executable).with_name("ray"), "start", "--block", '--resources={"TPU": 0}']
-    ray += ["--object-store-memory=200000000"]
+    """The head has no cores, so all training is remote."""
     hidden = [data_dir, tmp_path / "project", os.environ["XDG_CACHE_HOME"]]
-    try:
-        with Network() as network:
-            head, worker = network.add(), network.add()
-            options = [
-                "--head",
-                f"--node-ip-address={head}",
-                "--num-cpus=0",
-                "--include-dashboard=false",
-            ]
-            with open("head.txt", "w") as log:
-                network.start(head, [*traced("head.log"), *ray, *options], env=env, stdout=log)
-            wait_for(lambda: "Ray runtime started" in Path("head.txt").read_text())
-            options = [f"--address={head}:6379", f"--node-ip-address={worker}", "--num-cpus=2"]
-            setup = [["mount", "-t", "tmpfs", "none", folder] for folder in hidden]
-            with open("worker.txt", "w") as log:
-                network.start(
-                    worker, [*traced("worker.log"), *ray, *options], setup, env=env, stdout=log
-                )
-            wait_for(lambda: "Ray runtime started" in Path("worker.txt").read_text())
-            line = [*APTEVS, *own_config, *small, "runtime=ray", f"runtime.address={head}:6379"]
-            assert network.start(head, [*traced("run.log"), *line]).wait(300) == 0
-    finally:
-        for process in survivors(tmp_path):
-            process.kill()
+    hiding = [["mount", "-t", "tmpfs", "none", folder] for folder in hidden]
+    with Network() as network:
+        head, worker = network.add(), network.add()
+        for address, options, setup in (
+            (head, [f"--listen={head}:6379", "--cores=0"], []),
+            (worker, [f"--join={head}:6379"], hiding),
+        ):
+            with (said := Path(f"{address}.txt")).open("w") as file:
+                line = [*traced(f"{address}.log"), *APTEVS, "node", *options]
+                network.start(address, line, setup, stdout=file)
+            wait_for(lambda said=said: "Ray runtime started" in said.read_text())
+        line = [*APTEVS, *own_config, *small, "runtime=ray", f"runtime.address={head}:6379"]
+        assert network.start(head, [*traced("run.log"), *line]).wait(300) == 0
     assert results_of(Path("project/results")) == results_of(run(OWN_MODEL).path)
-    used = set().union(*(addresses_in(f"{name}.log") for name in ("head", "worker", "run")))
-    assert {address for address in used if not address.startswith(SUBNET)} <= {
-        "127.0.0.1",
-        "::1",
-        "0.0.0.0",
-        "::",
-    }
+    used = set().union(*map(addresses_in, Path().glob("*.log")))
+    assert {head, worker} <= used <= {head, worker, "127.0.0.1", "::1", "0.0.0.0", "::"}
