@@ -75,6 +75,11 @@ def test_refusals_name_the_file_and_the_cause(text, cause):
         read(text)
 
 
+def test_thousands_beside_decimal_commas():
+    trace = read("time;id;x;y\n0;a;999,5;0\n1;a;1.010;0\n2;a;1 020,5;0\n")
+    assert trace.facts()["extent_m"] == [21, 0]
+
+
 def test_too_many_samples(monkeypatch):
     monkeypatch.setattr(samples, "MAX_SAMPLES", 9)
     with pytest.raises(InputError, match="more than 9 samples"):
@@ -90,8 +95,17 @@ def test_ns2_waypoints():
     assert places == pytest.approx(np.array([[15, 20], [30, 40], [30, 40], [30, 20]]))
 
 
-def test_ngsim_is_in_feet_and_milliseconds():
-    rows = [f"7,{i},{1118846980000 + 100 * i},10,{5 * i},50" for i in range(11)]
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda i: f"7,{i},{1118846980000 + 100 * i},10,{5 * i},50",
+        lambda i: f'7,{i},"{1118846980000 + 100 * i:,}",10,"{990 + 5 * i:,.1f}",50',
+        lambda i: f'7,{i},1.11885E+12,10,"{1 + 5 * i},125",50',
+        lambda i: f"7,{i},{1118846980 + i / 10},10,{5 * i},50",
+    ],
+)
+def test_ngsim_is_in_feet_and_milliseconds(row):
+    rows = map(row, range(11))
     facts = read(
         "\n".join(["Vehicle_ID,Frame_ID,Global_Time,Local_X,Local_Y,v_Vel", *rows])
     ).facts()

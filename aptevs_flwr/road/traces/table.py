@@ -21,15 +21,17 @@ def _refuse_first(rows: pd.Series, cause: str) -> None:
         raise ValueError(f"line {rows.index[0]}: {value} {cause}")
 
 
-def _without_commas(text: pd.Series, ngsim: bool) -> pd.Series:
+def _without_commas(text: pd.Series, column: str, ngsim: bool) -> pd.Series:
     commas = text[text.str.contains(",", regex=False)]
-    if not commas.str.fullmatch(_THOUSANDS).all():
-        return text.str.replace(r"\.(?=\d{3}[.,])", "", regex=True).str.replace(",", ".")
-    if not ngsim and not text.str.contains(r"\.|,.*,").any():
-        _refuse_first(
-            commas, "may hold a decimal comma or a thousands comma; write it with a point"
-        )
-    return text.str.replace(",", "")
+    thousands = commas.str.fullmatch(_THOUSANDS).all()
+    if thousands and len(commas) and not text.str.contains(r"\.|,.*,").any():
+        if not ngsim:
+            cause = "may hold a decimal comma or a thousands comma; write it with a point"
+            _refuse_first(commas, cause)
+        thousands = column in ("time", "frame")  # NGSIM's only whole numbers
+    if thousands:
+        return text.str.replace(",", "")
+    return text.str.replace(r"[.\s\xa0](?=\d{3}\b)", "", regex=True).str.replace(",", ".")
 
 
 def _numbers(cells: pd.Series, column: str, ngsim: bool) -> np.ndarray:
@@ -42,7 +44,7 @@ def _numbers(cells: pd.Series, column: str, ngsim: bool) -> np.ndarray:
         elif column == "time" and text.str.fullmatch(r"\d+(:\d+){1,3}(\.\d*)?").all():
             values = text.map(seconds)
         else:
-            values = pd.to_numeric(_without_commas(text, ngsim), errors="coerce")
+            values = pd.to_numeric(_without_commas(text, column, ngsim), errors="coerce")
         if column == "speed":
             cells = cells.mask(text.str.lower().isin(_NOT_STATED))
     optional = cells.isna() & (column == "speed")
@@ -77,6 +79,16 @@ def _vehicle_rows(file: IO[str], layout: Layout) -> Iterator[pd.DataFrame]:
         yield rows
 
 
+def _clock(rows: pd.DataFrame, layout: Layout) -> str:
+    """NGSIM's Global_Time is often rounded to 1.11885E+12, or in seconds. Frame_ID then serves."""
+    if not layout.ngsim or "frame" not in rows:
+        return "time"
+    clocks = pd.DataFrame({key: _numbers(rows[key], key, True) for key in ("time", "frame")})
+    by_vehicle = clocks.groupby(rows["id"].to_numpy())
+    spans = (by_vehicle.max() - by_vehicle.min()).query("frame > 0")
+    return "frame" if (spans["time"] / spans["frame"]).median() < 10 else "time"
+
+
 def read(file: IO[str], layout: Layout, location: str | None) -> Iterator[Samples]:
     """`file` stands after the header."""
     clock, seen = "", set()
@@ -90,11 +102,7 @@ def read(file: IO[str], layout: Layout, location: str | None) -> Iterator[Sample
                 raise ValueError(f"it mixes {', '.join(sorted(seen))}; set traffic.location")
         if not len(rows):
             continue
-        if not clock:
-            # Spreadsheets round NGSIM's Global_Time to 1.11885E+12, and leave Frame_ID intact.
-            framed = layout.ngsim and "frame" in rows
-            rounded = framed and 2 * rows["time"].nunique() < rows["frame"].nunique()
-            clock = "frame" if rounded else "time"
+        clock = clock or _clock(rows, layout)
         time_s, x, y, speed_mps = (
             _numbers(rows[key], key, layout.ngsim) * layout.scales[key]
             if key in rows
