@@ -1,6 +1,6 @@
 """The baseline: Flower's PyTorch quickstart, with our shards, models and number of fits.
 
-32 nodes and flat FedAvg. Five of its rounds are the 160 fits of one 8×4 cloud round, and it
+32 nodes and flat FedAvg. Each of its rounds is the 32 fits of one 8×4 edge round, and it
 evaluates as often as we do. Shards are ready-made tensors, so no fit decodes an image.
 """
 
@@ -29,7 +29,7 @@ from aptevs_flwr.learning import datasets  # noqa: E402
 from aptevs_flwr.learning.shards import Sharding  # noqa: E402
 from aptevs_flwr.runtimes import ray_cluster  # noqa: E402
 
-NODES, ROUNDS_PER_EVALUATION = 32, 5
+NODES = 32
 
 
 def make_model(name):
@@ -74,7 +74,7 @@ class Client(NumPyClient):
         return train(with_weights(self.model, parameters), self.shard), len(self.shard), {}
 
 
-def main(name, cloud_rounds, folder):
+def main(name, cloud_rounds, edge_rounds, folder):
     settings, model = compose([]), make_model(name)
     data, test = (datasets.load(settings.task, None, split) for split in ("train", "test"))
     sharding = Sharding(settings.partition, data.classes, 8, settings.seed)
@@ -83,12 +83,12 @@ def main(name, cloud_rounds, folder):
     images, labels = tensors(test, slice(None))
 
     def evaluate(number, weights, config):
-        if number and number % ROUNDS_PER_EVALUATION == 0:
+        if number and number % edge_rounds == 0:
             with_weights(model, weights).eval()
             with torch.no_grad():
                 guesses = torch.cat([model(batch).argmax(1) for batch in images.split(128)])
             accuracy = (guesses == labels).float().mean()
-            print("round", NODES * ROUNDS_PER_EVALUATION, float(accuracy), flush=True)
+            print("round", NODES * edge_rounds, float(accuracy), flush=True)
 
     strategy = FedAvg(
         fraction_evaluate=0,
@@ -98,7 +98,7 @@ def main(name, cloud_rounds, folder):
         evaluate_fn=evaluate,
         initial_parameters=ndarrays_to_parameters(get_weights(model)),
     )
-    config = ServerConfig(cloud_rounds * ROUNDS_PER_EVALUATION)
+    config = ServerConfig(cloud_rounds * edge_rounds)
     server = ServerApp(server_fn=lambda _: ServerAppComponents(strategy=strategy, config=config))
 
     def client_fn(context):
@@ -111,4 +111,4 @@ def main(name, cloud_rounds, folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1], int(sys.argv[2]), Path(scratch))
+        main(sys.argv[1], *map(int, sys.argv[2:]), Path(scratch))

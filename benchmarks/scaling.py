@@ -10,6 +10,7 @@ import psutil
 
 from aptevs_flwr import runs
 from aptevs_flwr.compose import compose
+from aptevs_flwr.federation.vehicle import VehicleClient
 from aptevs_flwr.learning.evaluation import Evaluator
 from aptevs_flwr.learning.gram import GramTrainer
 from aptevs_flwr.progress import RunProgress
@@ -17,7 +18,8 @@ from aptevs_flwr.results.recorder import Recorder
 from aptevs_flwr.scheduling.dispatch import Dispatcher
 
 PARTS = {
-    "training": [(GramTrainer, "fit")],
+    "SGD": [(GramTrainer, "fit")],
+    "shards and shuffling": [(VehicleClient, "fit")],
     "evaluation": [(Evaluator, "__call__")],
     "road": [(Dispatcher, "plan"), (Dispatcher, "observe")],
     "files": [(Recorder, "record_round")],
@@ -83,6 +85,7 @@ def main():
     print("memory:", ", ".join(held), "rounds")
     whole = long.between()
     shares = {part: whole[part] / whole["wall"] for part in PARTS}
+    shares["shards and shuffling"] -= shares["SGD"]  # which runs inside a vehicle's fit
     shares["the rest"] = 1 - sum(shares.values())
     print("a round:", ", ".join(f"{part} {share:.1%}" for part, share in shares.items()))
     for scheduler in ("aptevs", "planner", "planner_full"):

@@ -16,8 +16,8 @@ from watching import watch
 
 from aptevs_flwr.config import usable_cores
 
-# Cloud rounds of the baseline, and of ours. The first is start-up, and the rest steady state.
-ROUNDS = {"mlp": (5, 41), "cnn": (2, 2)}
+# Cloud rounds of the baseline and of ours, of which the first is start-up; then edge rounds.
+ROUNDS = {"mlp": (4, 81, 5), "cnn": (2, 2, 2)}
 
 
 def peak_flops():
@@ -52,7 +52,11 @@ def main():
     parser.add_argument("--runtimes", default="ray,local", help="default: %(default)s")
     args = parser.parse_args()
     os.environ["FLWR_LOG_LEVEL"] = "ERROR"
-    peak, work, (theirs, ours) = peak_flops(), flops_per_fit(args.model), ROUNDS[args.model]
+    peak, work, (theirs, ours, edge_rounds) = (
+        peak_flops(),
+        flops_per_fit(args.model),
+        ROUNDS[args.model],
+    )
     print(
         f"{usable_cores()} cores; matmul peak {peak / 1e9:.0f} GFLOPS; {work / 1e9:.2f} GFLOP a fit"
     )
@@ -63,12 +67,13 @@ def main():
         print(f"{name:12}{row}{rate * work / peak:9.0%}", flush=True)
 
     script = Path(__file__).with_name("quickstart.py")
-    baseline = measure([sys.executable, script, args.model, str(theirs)])
+    baseline = measure([sys.executable, script, args.model, str(theirs), str(edge_rounds)])
     show("quickstart", *baseline)
     for runtime in args.runtimes.split(","):
         with tempfile.TemporaryDirectory() as out:
             settings = ["scheduler=fixed", "scheduler.m=8", "scheduler.n=4", "stop.target=1"]
             settings += [f"model={args.model}", f"runtime={runtime}", f"stop.max_rounds={ours}"]
+            settings += [f"train.edge_rounds={edge_rounds}"]
             command = [sys.executable, "-m", "aptevs_flwr", "run", *settings, f"out={out}"]
             show(runtime, *measure(command, Path(out)))
 

@@ -55,9 +55,6 @@ class PlainTrainer:
     def __init__(self, module: nn.Module, data: Dataset, device: torch.device, bf16: bool) -> None:
         # One thread per fit, since the order of a sum would otherwise depend on the core count.
         torch.set_num_threads(1)
-        # Once it has freed a block this large, glibc reuses the memory of feature maps instead of
-        # mapping it anew at every step.
-        torch.empty(30_000_000, dtype=torch.uint8)
         self.random = _draws_random_numbers(module, data.shape)
         self.template = fastest_layout(module, data.shape).to(device).train()
         self.feed = Feed(data, device, resident=device.type == "cuda")

@@ -39,6 +39,9 @@ def _gram_pays(settings: Settings) -> bool:
 
 
 def make_trainer(settings: Settings, data: Dataset, classes: int) -> Trainer:
+    # Once it has freed a block this large, glibc reuses the memory of temporary arrays instead of
+    # mapping it anew at every step.
+    np.empty(30_000_000, np.uint8)
     # Imported here, so that a host of the light model never loads torch.
     if _gram_pays(settings):
         from aptevs_flwr.learning.gram import GramTrainer

@@ -3,12 +3,12 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from queue import Empty, Queue
 from typing import Any
 from unittest import mock
 
 import ray
-from flwr.client import Client
 from flwr.clientapp import ClientApp
 from flwr.common import Context
 from flwr.server.superlink.fleet.vce import vce_api
@@ -97,13 +97,10 @@ def play(experiment: Experiment) -> None:
             raise InputError(f"runtime.address: the cluster has no {'GPU' if cores else 'CPU'}")
         # Workers share the cards; Ray counts them in steps of 1/10,000.
         gpu_share = min(1, int(gpus / workers * 1e4) / 1e4) if on_gpu else 0
-        shipped = ray_cluster.shipment(settings) if runtime.address else None
-
-        def client_fn(context: Context) -> Client:
-            return (
-                ray_cluster.edge_client(shipped, context) if shipped else grids.edge_client(context)
-            )
-
+        # No closure, since Flower pickles this with every message.
+        client_fn: Any = grids.edge_client
+        if runtime.address:
+            client_fn = partial(ray_cluster.edge_client, ray_cluster.shipment(settings))
         server = ServerApp()
 
         @server.main()

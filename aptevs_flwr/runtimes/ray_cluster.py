@@ -28,6 +28,7 @@ from aptevs_flwr.federation.vehicle import VehicleClient
 from aptevs_flwr.learning import datasets
 
 _OBJECT_STORE_BYTES = 1_000_000_000
+_INLINE_BYTES = 1_000_000
 
 
 def _own_address_toward(address: str, key: str) -> str:
@@ -58,6 +59,8 @@ def connection(address: str | None, cores: int, gpus: int = 0) -> Iterator[None]
             "resources": {"TPU": 0},
         }
         options |= {"include_dashboard": False, "object_store_memory": _OBJECT_STORE_BYTES}
+        # A small model is quicker inside its message than through the object store.
+        options["_system_config"] = {"max_direct_call_object_size": _INLINE_BYTES}
     earlier = set(psutil.Process().children(recursive=True))
     try:
         # Under another HOME, Python would not find packages installed for the user.
