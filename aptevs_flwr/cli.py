@@ -18,6 +18,10 @@ _EXAMPLES = """examples:
 """
 
 
+def _is_sweep(args: argparse.Namespace) -> bool:
+    return getattr(args, "multirun", False) or any(o.startswith("study=") for o in args.overrides)
+
+
 def _finish_sweep(path: Path, overrides: Sequence[str]) -> None:
     from aptevs_flwr import sweep
 
@@ -32,8 +36,10 @@ def _run(args: argparse.Namespace) -> None:
     from aptevs_flwr.progress import ConsoleProgress
 
     overrides = [*(compose.read_overrides(args.config) if args.config else []), *args.overrides]
+    for key in {"hydra.run.dir", "hydra.sweep.dir"} & set(map(compose.key_of, overrides)):
+        raise InputError(f"{key} is not used; name the folder with out=DIR")
     config_dir = args.config_dir or (args.config.parent if args.config else None)
-    if args.multirun or "study" in map(compose.key_of, overrides):
+    if _is_sweep(args):
         from aptevs_flwr import sweep
 
         if args.show:
@@ -209,6 +215,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     args.overrides = [*getattr(args, "overrides", []), *rest]
     try:
+        if args.overrides:
+            from aptevs_flwr.compose import with_quoted_path
+
+            args.overrides = [with_quoted_path(item, _is_sweep(args)) for item in args.overrides]
         args.action(args)
     except KeyboardInterrupt:
         print("Interrupted. `aptevs resume DIR` goes on from the last round.", file=sys.stderr)

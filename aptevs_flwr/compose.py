@@ -31,6 +31,8 @@ PATH_KEYS = ("out", "data_dir", "task.path", "traffic.file", "scheduler.warm_sta
 def loader(config_dir: Path | None = None) -> ConfigLoaderImpl:
     search_path = create_config_search_path(str(CONF))
     if config_dir:
+        if not config_dir.is_dir():
+            raise InputError(f"--config-dir {config_dir} is not a folder")
         search_path.prepend("user", f"file://{config_dir.resolve()}", SearchPathQuery("schema"))
     return ConfigLoaderImpl(search_path)
 
@@ -74,6 +76,15 @@ def literal(value: Any) -> str:
     return "'" + str(value).replace("'", "\\'") + "'"
 
 
+def with_quoted_path(override: str, sweeping: bool) -> str:
+    """A path may hold `=`, brackets or accents, which Hydra's grammar takes only in quotes."""
+    key, _, value = override.partition("=")
+    if key not in PATH_KEYS or not value or value.startswith(("'", '"')):
+        return override
+    paths = value.split(",") if sweeping and key != "out" else [value]
+    return f"{key}=" + ",".join(path if path == "null" else literal(path) for path in paths)
+
+
 def as_overrides(values: Mapping[str, Any]) -> list[str]:
     """Nested or dotted settings, as in a YAML file or a run's config.yaml, as overrides."""
     flat = flatten(values)
@@ -86,20 +97,26 @@ def as_overrides(values: Mapping[str, Any]) -> list[str]:
     return [f"{key}={value if key in GROUPS else literal(value)}" for key, value in flat.items()]
 
 
-def read_overrides(path: Path) -> list[str]:
-    """The settings in a YAML file. Its paths and its code are relative to its folder."""
+def read_yaml(path: Path) -> dict[Any, Any]:
     try:
         values = OmegaConf.to_container(OmegaConf.create(path.read_text("utf-8-sig")))
     except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
         raise InputError(f"{path}: {' '.join(str(error).split())}") from None
     if not isinstance(values, dict):
         raise InputError(f"{path}: expected `key: value` lines")
-    flat = flatten({str(key): value for key, value in values.items() if key != "format"})
+    return values
+
+
+def read_overrides(path: Path) -> list[str]:
+    """The settings in a YAML file. Its paths and its code are relative to its folder."""
+    flat = flatten({str(key): value for key, value in read_yaml(path).items() if key != "format"})
+    if not isinstance(named := flat.get("code_dirs") or [], list):
+        raise InputError(f"{path}: code_dirs is a list of folders")
     folder = path.resolve().parent
     for key in PATH_KEYS:
         if flat.get(key):
             flat[key] = folder / Path(str(flat[key])).expanduser()
-    flat["code_dirs"] = [folder, *(folder / str(name) for name in flat.get("code_dirs") or [])]
+    flat["code_dirs"] = [folder, *(folder / str(name) for name in named)]
     return as_overrides(flat)
 
 
@@ -132,12 +149,13 @@ def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Setting
             if (path := OmegaConf.select(config, key)) is not None:
                 OmegaConf.update(config, key, str(Path(str(path)).expanduser().resolve()))
         values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    if isinstance(values["code_dirs"], list):
+    if isinstance(values.get("code_dirs"), list):
         folders = [*values["code_dirs"], *([config_dir] if config_dir else []), "."]
         values["code_dirs"] = list(dict.fromkeys(str(Path(str(f)).resolve()) for f in folders))
-    if values["stop"]["target"] is None:
-        light = values["model"]["_target_"] == LIGHT_MODEL
-        values["stop"]["target"] = values["task"]["light_target" if light else "target"]
+    flat = flatten(values)
+    if flat.get("stop.target", "") is None:
+        light = flat.get("model._target_") == LIGHT_MODEL
+        values["stop"]["target"] = flat.get("task.light_target" if light else "task.target")
         if values["stop"]["target"] is None:
             raise InputError("stop.target is missing: your own task needs a target accuracy")
     return validate(Settings, values)

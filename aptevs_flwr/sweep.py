@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import psutil
 from hydra._internal.callbacks import Callbacks
@@ -16,16 +16,21 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.core.utils import setup_globals
 from hydra.types import HydraContext, RunMode
-from omegaconf import OmegaConf
+from pydantic import Field
 
 from aptevs_flwr import compose, progress, runs
 from aptevs_flwr.compose import key_of
-from aptevs_flwr.config import usable_cores
+from aptevs_flwr.config import Section, usable_cores, validate
 from aptevs_flwr.errors import InputError, RunError, describe, end_with
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.folder import RunFolder
 
 MAX_JOBS = 20_000
+
+
+class _Study(Section):
+    all: str = ""
+    grids: Annotated[list[str], Field(min_length=1)]
 
 
 def _is_hydras(override: str) -> bool:
@@ -38,8 +43,8 @@ def _study_grids(name: str, config_dir: Path | None) -> list[list[str]]:
     studies = {path.stem: path for folder in reversed(folders) for path in folder.glob("*.yaml")}
     if name not in studies:
         raise InputError(f"study={name} does not exist; choose from {', '.join(sorted(studies))}")
-    study: Any = OmegaConf.load(studies[name])
-    return [f"{study.get('all', '')} {grid}".split() for grid in study.grids]
+    study = validate(_Study, compose.read_yaml(studies[name]), "study")
+    return [f"{study.all} {grid}".split() for grid in study.grids]
 
 
 def expand(overrides: Sequence[str], config_dir: Path | None = None) -> list[list[str]]:

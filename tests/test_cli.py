@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from support import MOTORWAY, OWN_CODE, results_of
 
 from aptevs_flwr.cli import main
@@ -38,6 +39,10 @@ from aptevs_flwr.cli import main
         ("-m scheduler=fpevs,best", "scheduler=best"),
         ("-m seed=range(99999999)", "limited to"),
         ("study=none", "choose from"),
+        ("stop=3", "stop=3"),
+        ("--config-dir nowhere", "not a folder"),
+        ("--config nowhere.yaml", "nowhere.yaml"),
+        ("-m hydra.sweep.dir=there", "out=DIR"),
         pytest.param(
             "device=cuda",
             "device=cuda",
@@ -76,6 +81,26 @@ def test_piped_output_and_a_config_that_repeats_the_run(small, capsys):
     assert Path("first/overview.png").read_bytes().startswith(b"\x89PNG")
     assert main(["run", "--config", "first/config.yaml", "out=again"]) == 0
     assert results_of(Path("again")) == results_of(Path("first"))
+
+
+@pytest.mark.parametrize("path", ["007", "runs/000_seed=1", "José's data (1), new"])
+def test_a_path_needs_no_quotes(path, capsys):
+    assert main(["run", "--show", f"out={path}"]) == 0
+    assert yaml.safe_load(capsys.readouterr().out)["out"] == str(Path(path).resolve())
+
+
+def test_a_config_dir_adds_choices_and_studies(capsys):
+    for name, text in {
+        "scheduler/mine": "{_target_: my.Own, name: mine}",
+        "study/mine": "{all: 'seed=1,2', grids: [scheduler=mine]}",
+        "study/bad": "grids: 3",
+    }.items():
+        Path("own", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("own", f"{name}.yaml").write_text(text)
+    given = ("scheduler=mine", "study=mine", "study=bad")
+    assert [main(["run", "--show", "--config-dir=own", one]) for one in given] == [0, 0, 2]
+    out, err = capsys.readouterr()
+    assert "_target_: my.Own" in out and "seed=2 scheduler=mine" in out and "study.grids" in err
 
 
 def test_trace_prints_facts_and_draws(capsys):

@@ -1,5 +1,6 @@
 """Finds the settings that vary between runs, and names each run's scenario and method by them."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -46,7 +47,7 @@ def label_runs(settings: dict[str, dict[str, Any]], typed: dict[str, list[str]])
     `typed` holds each run's overrides, which make shorter names than all that they change.
     """
     rows = [
-        dict(override.lstrip("+").partition("=")[::2] for override in typed[name])
+        dict(re.sub(r"^\++|'", "", override).partition("=")[::2] for override in typed[name])
         if typed
         else {key: str(value) for key, value in flatten(run).items()}
         for name, run in settings.items()

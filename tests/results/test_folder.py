@@ -120,5 +120,5 @@ def test_what_format_1_stored_still_opens(data_dir, run):
         write_report(old.path)
         resume(old.path, f"stop.max_rounds=4 data_dir={data_dir}")
         assert aptevs_flwr.load(old.path).rounds["round"].tolist() == [1, 2, 3, 4]
-    policy = f"scheduler.warm_start={path / '000_scheduler=aptevs'} scheduler.dqn.hidden=[4]"
+    policy = f"scheduler.warm_start='{next(path.glob('000*'))}' scheduler.dqn.hidden=[4]"
     assert run(policy).rounds.phase[0] == "MTP"

@@ -1,0 +1,47 @@
+import re
+
+from support import ROOT
+
+import aptevs_flwr
+from aptevs_flwr.compose import CONF, compose
+from aptevs_flwr.config import flatten
+
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+
+
+def named_in(*pages):
+    text = "".join((ROOT / "docs" / page).read_text() for page in pages)
+    return set(re.findall(r"`([\w.*]+)", text))
+
+
+def test_every_key_and_choice_is_documented():
+    choices = [path for path in CONF.glob("*/*.yaml") if path.stem != "custom"]
+    assert {path.stem for path in choices} <= named_in("settings.md", "sweeps.md")
+    groups = ("scheduler", "selection", "partition", "traffic", "cloud_rule")
+    keys = set()
+    for path in (path for path in choices if path.parent.name in groups):
+        file = ["traffic.file=."] * (path.stem == "trace")
+        keys |= set(flatten(compose([f"{path.parent.name}={path.stem}", *file]).as_dict()))
+    keys = {re.sub(r"^(\w+\.\w+)\.\w+$", r"\1.*", key) for key in keys}
+    chosen = {key for key in keys if key.endswith((".name", ".kind", "._target_"))}
+    assert keys - chosen <= named_in("settings.md")
+
+
+def test_every_public_name_and_stored_field_is_documented(run):
+    assert set(aptevs_flwr.__all__) <= named_in("python.md", "own-code.md")
+    result = run()
+    assert {*result.rounds, *result.uploads, *result.summary} <= named_in("run-folder.md")
+
+
+def test_links_lead_somewhere():
+    links = [
+        (page, link) for page in PAGES for link in re.findall(r"\]\((.+?)\)", page.read_text())
+    ]
+    assert links
+    for page, link in links:
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", h.replace(" ", "-")) for h in headings], link
