@@ -24,18 +24,26 @@ def _is_sweep(args: argparse.Namespace) -> bool:
 
 def _finish_sweep(path: Path, overrides: Sequence[str]) -> None:
     from aptevs_flwr import sweep
+    from aptevs_flwr.results.folder import FAILURE, SUMMARY
 
-    sweep.resume(path, overrides)
-    from aptevs_flwr.results.report import write_report
+    failed = sweep.resume(path, overrides)
+    if any(path.glob(f"*/{SUMMARY}")):
+        from aptevs_flwr.results.report import write_report
 
-    print(write_report(path))
+        print(write_report(path))
+    if failed:
+        raise RunError(
+            f"jobs failed: {len(failed)}, first {failed[0]}. Each one's cause is in its {FAILURE},"
+            f" and `aptevs resume {path}` tries them again"
+        )
 
 
 def _run(args: argparse.Namespace) -> None:
     from aptevs_flwr import compose, runs
+    from aptevs_flwr.config_file import with_file
     from aptevs_flwr.progress import ConsoleProgress
 
-    overrides = [*(compose.read_overrides(args.config) if args.config else []), *args.overrides]
+    overrides = with_file(args.config, args.overrides) if args.config else args.overrides
     for key in {"hydra.run.dir", "hydra.sweep.dir"} & set(map(compose.key_of, overrides)):
         raise InputError(f"{key} is not used; name the folder with out=DIR")
     config_dir = args.config_dir or (args.config.parent if args.config else None)

@@ -26,6 +26,11 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 GROUPS = {path.name for path in CONF.iterdir() if path.is_dir()}
 PLUGIN_GROUPS = {path.parent.name for path in CONF.glob("*/custom.yaml")}
 PATH_KEYS = ("out", "data_dir", "task.path", "traffic.file", "scheduler.warm_start")
+_KIND_GROUPS = ("partition", "traffic", "runtime")
+
+
+def _is_choice(group: str, name: object) -> bool:
+    return (CONF / group / f"{name}.yaml").is_file()
 
 
 def loader(config_dir: Path | None = None) -> ConfigLoaderImpl:
@@ -39,6 +44,15 @@ def loader(config_dir: Path | None = None) -> ConfigLoaderImpl:
 
 def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
+
+
+def _hint(key: str) -> str:
+    group, _, rest = key.partition(".")
+    for path in sorted(CONF.glob(f"{group}/*.yaml")) if group in GROUPS else ():
+        if rest in flatten(yaml.safe_load(path.read_text("utf-8")) or {}):
+            return f" for this {group}; {group}={path.stem} has it"
+    close = difflib.get_close_matches(key, [*flatten(compose([]).as_dict()), *GROUPS], 1, 0.75)
+    return f"; did you mean {close[0]}?" if close and close[0] != key else ""
 
 
 @contextmanager
@@ -56,10 +70,7 @@ def worded_errors() -> Iterator[None]:
         raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
     except (HydraException, yaml.YAMLError) as error:
         if unknown := re.match(r"Could not override '([^']+)'", str(error)):
-            known = flatten(compose([]).as_dict())
-            close = difflib.get_close_matches(unknown[1], [*known, *GROUPS], 1, 0.75)
-            hint = f"; did you mean {close[0]}?" if close and close[0] != unknown[1] else ""
-            raise InputError(f"unknown key {unknown[1]}{hint}") from None
+            raise InputError(f"unknown key {unknown[1]}{_hint(unknown[1])}") from None
         if listed := re.match(r"Ambiguous value for argument '([^']+)'", str(error)):
             raise InputError(f"{listed[1]} lists several values; add -m for a sweep") from None
         raise InputError(str(error).splitlines()[0]) from None
@@ -88,42 +99,25 @@ def with_quoted_path(override: str, sweeping: bool) -> str:
 def as_overrides(values: Mapping[str, Any]) -> list[str]:
     """Nested or dotted settings, as in a YAML file or a run's config.yaml, as overrides."""
     flat = flatten(values)
-    for group in ("partition", "traffic", "runtime"):
+    for group in _KIND_GROUPS:
         if f"{group}.kind" in flat:
             flat[group] = flat.pop(f"{group}.kind")
     for group in PLUGIN_GROUPS:
-        if (CONF / group / f"{flat.get(f'{group}.name')}.yaml").is_file():
+        if _is_choice(group, flat.get(f"{group}.name")):
             flat[group] = flat[f"{group}.name"]
     return [f"{key}={value if key in GROUPS else literal(value)}" for key, value in flat.items()]
 
 
-def read_yaml(path: Path) -> dict[Any, Any]:
-    try:
-        values = OmegaConf.to_container(OmegaConf.create(path.read_text("utf-8-sig")))
-    except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
-        raise InputError(f"{path}: {' '.join(str(error).split())}") from None
-    if not isinstance(values, dict):
-        raise InputError(f"{path}: expected `key: value` lines")
-    return values
-
-
-def read_overrides(path: Path) -> list[str]:
-    """The settings in a YAML file. Its paths and its code are relative to its folder."""
-    flat = flatten({str(key): value for key, value in read_yaml(path).items() if key != "format"})
-    if not isinstance(named := flat.get("code_dirs") or [], list):
-        raise InputError(f"{path}: code_dirs is a list of folders")
-    folder = path.resolve().parent
-    for key in PATH_KEYS:
-        if flat.get(key):
-            flat[key] = folder / Path(str(flat[key])).expanduser()
-    flat["code_dirs"] = [folder, *(folder / str(name) for name in named)]
-    return as_overrides(flat)
-
-
-def _with_custom_groups(overrides: Sequence[str]) -> list[str]:
-    """Let `scheduler=my.Class` and `scheduler._target_=my.Class` pick the `custom` choice."""
+def _with_implied_choices(overrides: Sequence[str]) -> list[str]:
+    """`partition.kind=iid` or `scheduler.name=fpevs` picks that choice, `my.Class` `custom`."""
     latest = {key_of(override): override for override in overrides}
+    for group in _KIND_GROUPS:
+        if kind := latest.pop(f"{group}.kind", ""):
+            latest[group] = f"{group}={kind.partition('=')[2]}"
     for group in PLUGIN_GROUPS:
+        name = latest.get(f"{group}.name", "").partition("=")[2]
+        if not {group, f"{group}._target_"} & set(latest) and _is_choice(group, name):
+            latest[group] = f"{group}={name}"
         choice = latest.get(group, "").partition("=")[2]
         if "." in choice:
             latest[f"{group}._target_"] = f"{group}._target_={choice}"
@@ -141,7 +135,7 @@ def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Setting
     """Resolve overrides against conf/; paths become absolute."""
     with worded_errors():
         config = loader(config_dir).load_configuration(
-            "config", _with_custom_groups(overrides), RunMode.RUN
+            "config", _with_implied_choices(overrides), RunMode.RUN
         )
         OmegaConf.set_struct(config, False)
         del config["hydra"]

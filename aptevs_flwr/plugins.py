@@ -18,7 +18,10 @@ def locate(key: str, plugin: Plugin) -> Any:
     try:
         return pkgutil.resolve_name(plugin.factory or "")
     except Exception as error:
-        raise InputError(f"{key}: cannot import {plugin.factory}: {describe(error)}") from error
+        cause = describe(error)
+        if isinstance(error, AttributeError) and inspect.ismodule(error.obj):
+            cause = f"{error.obj!r} has no {error.name}; if that is not your file, rename yours"
+        raise InputError(f"{key}: cannot import {plugin.factory}: {cause}") from error
 
 
 def build(key: str, plugin: Plugin, **offered: Any) -> Any:

@@ -18,10 +18,11 @@ from hydra.core.utils import setup_globals
 from hydra.types import HydraContext, RunMode
 from pydantic import Field
 
-from aptevs_flwr import compose, progress, runs
+from aptevs_flwr import compose, plugins, progress, runs
 from aptevs_flwr.compose import key_of
 from aptevs_flwr.config import Section, usable_cores, validate
-from aptevs_flwr.errors import InputError, RunError, describe, end_with
+from aptevs_flwr.config_file import read_yaml
+from aptevs_flwr.errors import InputError, describe, end_with
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.folder import RunFolder
 
@@ -43,7 +44,7 @@ def _study_grids(name: str, config_dir: Path | None) -> list[list[str]]:
     studies = {path.stem: path for folder in reversed(folders) for path in folder.glob("*.yaml")}
     if name not in studies:
         raise InputError(f"study={name} does not exist; choose from {', '.join(sorted(studies))}")
-    study = validate(_Study, compose.read_yaml(studies[name]), "study")
+    study = validate(_Study, read_yaml(studies[name]), "study")
     return [f"{study.all} {grid}".split() for grid in study.grids]
 
 
@@ -85,6 +86,10 @@ def start(overrides: Sequence[str], config_dir: Path | None = None) -> Path:
     settings = [compose.compose([*defaults, *job], config_dir) for job in jobs]
     for job in settings:
         runs.check_machine(job)
+        plugins.add_code_dirs(job.code_dirs)
+        for key in compose.PLUGIN_GROUPS:
+            if not (getattr(job, key).factory or "aptevs_flwr.").startswith("aptevs_flwr."):
+                plugins.locate(key, getattr(job, key))
     if len({job.out for job in settings}) > 1:
         raise InputError("out names the sweep's folder, and cannot be swept")
     path, names = files.new_folder(settings[0].out), _job_names(jobs)
@@ -185,8 +190,8 @@ def _launch(path: Path, jobs: list[Path], launcher: list[str], overrides: list[s
         raise
 
 
-def resume(path: Path, overrides: Sequence[str] = ()) -> None:
-    """Run the unfinished jobs; a higher stop.max_rounds also reopens those that it had stopped."""
+def resume(path: Path, overrides: Sequence[str] = ()) -> list[str]:
+    """Run the unfinished jobs, and those that a lower stop.max_rounds stopped; name the failed."""
     path = path.resolve()
     manifest = files.read_document(path / files.SWEEP)
     launcher = list(filter(_is_hydras, overrides)) or manifest["launcher"]
@@ -205,8 +210,4 @@ def resume(path: Path, overrides: Sequence[str] = ()) -> None:
         if pending:
             with _showing(pending, len(jobs)):
                 _launch(path, pending, launcher, changes)
-    if failed := [job.name for job in jobs if not (job / files.SUMMARY).exists()]:
-        raise RunError(
-            f"{len(failed)} of {len(jobs)} jobs failed, first {failed[0]}; each one's cause is in"
-            f" its {files.FAILURE}, and `aptevs resume {path}` tries them again"
-        )
+    return [job.name for job in jobs if not (job / files.SUMMARY).exists()]

@@ -65,3 +65,11 @@ class Awkward(nn.Module):
     def forward(self, images):
         features = self.conv(images).view(len(images), -1)
         return self.head(torch.dropout(features, 0.3, self.training))
+
+
+class Meddles(Scheduler):
+    def decide(self, observation):
+        return 1, 1
+
+    def learn(self, feedback):
+        feedback.uploads["energy_j"] *= 0

@@ -40,6 +40,8 @@ from aptevs_flwr.cli import main
         ("-m seed=range(99999999)", "limited to"),
         ("study=none", "choose from"),
         ("stop=3", "stop=3"),
+        ("traffic.file=a.csv", "traffic=trace has it"),
+        ("-m scheduler=fpevs,sched.Mine", "rename yours"),
         ("--config-dir nowhere", "not a folder"),
         ("--config nowhere.yaml", "nowhere.yaml"),
         ("-m hydra.sweep.dir=there", "out=DIR"),
@@ -87,6 +89,29 @@ def test_piped_output_and_a_config_that_repeats_the_run(small, capsys):
 def test_a_path_needs_no_quotes(path, capsys):
     assert main(["run", "--show", f"out={path}"]) == 0
     assert yaml.safe_load(capsys.readouterr().out)["out"] == str(Path(path).resolve())
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "channel=physical",
+        "traffic=jam",
+        "scheduler=planner_full",
+        "partition=iid",
+        "cloud_rule=fedadam",
+    ],
+)
+def test_a_choice_replaces_that_of_a_runs_config(choice, run, settings_of, capsys):
+    config = str(run("seed=7").path / "config.yaml")
+    assert main(["run", "--show", "--config", config, choice, "channel.blocks=4"]) == 0
+    shown, expected = yaml.safe_load(capsys.readouterr().out), settings_of(f"seed=7 {choice}")
+    assert shown | {"code_dirs": []} == expected.as_dict() | {"code_dirs": []}
+    assert main(["run", "--show", "--config", config, "scenario=slow"]) == 2
+
+
+def test_a_kind_or_a_name_picks_its_choice(settings_of):
+    named = settings_of("partition.kind=iid scheduler.name=fpevs")
+    assert named == settings_of("partition=iid scheduler=fpevs")
 
 
 def test_a_config_dir_adds_choices_and_studies(capsys):

@@ -41,7 +41,7 @@ def test_a_failed_job_is_reported_and_stops_no_other(small, capsys):
     ]
     assert main(["run", "-m", *given, "out=out"]) == 1
     out, err = capsys.readouterr()
-    assert "out of ideas" in out and "1 of 2 jobs failed" in err
+    assert "out of ideas" in out and "jobs failed: 1" in err and Path("out/report.html").exists()
     with pytest.warns(UserWarning, match="out of ideas"):
         assert len(aptevs_flwr.load("out").runs) == 1
 

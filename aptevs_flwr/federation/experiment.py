@@ -37,7 +37,10 @@ class Experiment:
         test = datasets.load(settings.task, settings.data_dir, "test")
         self.classes, self.shape = test.classes, test.shape
         if (settings.partition.classes or 0) > self.classes:
-            raise InputError(f"partition.classes: the data have only {self.classes} classes")
+            raise InputError(
+                f"partition.classes={settings.partition.classes}: the data have only {self.classes}"
+                " classes; lower it, or set partition=iid"
+            )
         self.module = models.build(
             settings.model, settings.task.name, test.shape, self.classes, settings.seed
         )
@@ -154,7 +157,7 @@ class Experiment:
                 plan.delay_s,
                 plan.energy_j,
                 cost,
-                uploads,
+                {key: column.copy() for key, column in uploads.items()},
                 before,
                 self.observation,
             )

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any
 
 import pandas as pd
@@ -13,12 +14,21 @@ _METHOD_KEYS = (
     "fleet.reveal_labels",
 )
 _IGNORED = ("seed", "out", "code_dirs", "data_dir", "scheduler", "scheduler.name")
+# These leave a finished run's cost as it is, so they part no runs unless they were swept.
+_INCIDENTAL = ("runtime.", "device", "stop.max_rounds")
 DEFAULT = "default"
 
 
 def scheduler_name(scheduler: dict[str, Any]) -> str:
     name = scheduler.get("name") or scheduler["_target_"].rpartition(".")[2]
-    return f"fixed {scheduler['m']}×{scheduler['n']}" if name == "fixed" else name
+    return f"fixed {scheduler.get('m')}×{scheduler.get('n')}" if name == "fixed" else name
+
+
+def _scheduler_names(settings: dict[str, dict[str, Any]]) -> pd.Series:
+    """With the module, where two classes would have one name."""
+    schedulers = pd.Series({name: run["scheduler"] for name, run in settings.items()})
+    names, targets = schedulers.map(scheduler_name), schedulers.map(itemgetter("_target_"))
+    return names.where(targets.groupby(names).transform("nunique") == 1, targets)
 
 
 def _telling(values: pd.DataFrame, keys: list[str], known: pd.Series) -> list[str]:
@@ -56,8 +66,9 @@ def label_runs(settings: dict[str, dict[str, Any]], typed: dict[str, list[str]])
     varied = [key for key in values if values[key].nunique() > 1 and key not in _IGNORED]
     methods = [key for key in varied if key.startswith(_METHOD_KEYS)]
     others = [key for key in varied if key not in methods]
-    names = pd.Series([scheduler_name(run["scheduler"]) for run in settings.values()], values.index)
+    names = _scheduler_names(settings)
     if not typed:
+        others = [key for key in others if not key.startswith(_INCIDENTAL)]
         others = _telling(values, others, names.str[:0])
     scenario = _words(values, others).replace("", DEFAULT)
     named = [key for key in methods if typed and not key.startswith("scheduler.")]
@@ -70,9 +81,7 @@ def label_runs(settings: dict[str, dict[str, Any]], typed: dict[str, list[str]])
             "seed": [run["seed"] for run in settings.values()],
         }
     )
-    for key in (
-        key for key in [*others, *methods] if key != "scenario" and (typed or key in others + named)
-    ):
+    for key in [key for key in others if key != "scenario"] + (methods if typed else named):
         labels[key] = values[key].where(values[key] != "")
         with suppress(ValueError):
             labels[key] = pd.to_numeric(labels[key])

@@ -34,6 +34,11 @@ class Vehicles(Table):
     zone: np.ndarray  # the edge nearest to where it entered
     label_shares: np.ndarray | None = None  # (vehicles, classes), with fleet.reveal_labels
 
+    def __post_init__(self) -> None:
+        for column in vars(self).values():
+            if column is not None:
+                column.flags.writeable = False  # policies see these, and the record depends on them
+
     def by_edge(self) -> list[np.ndarray]:
         """The row numbers of each edge's vehicles."""
         borders = np.flatnonzero(np.diff(self.edge)) + 1

@@ -151,7 +151,8 @@ class Dispatcher:
         for key, part in self.parts.items():
             with blame(key):
                 answers[key] = part.learn(feedback)
-        return None if answers["scheduler"] is None else float(answers["scheduler"])
+        with blame("scheduler's learn, which returns a reward or None,"):
+            return None if answers["scheduler"] is None else float(answers["scheduler"])
 
     def state_dict(self) -> dict[str, Any]:
         return {key: part.state_dict() for key, part in self.parts.items()}

@@ -23,7 +23,14 @@ def test_the_stop_rule_needs_both_the_target_and_a_settled_loss(settings_of):
     assert not has_converged(settled[2:], 0.9, stop)
 
 
-@pytest.mark.parametrize("overrides", ["", "channel=physical scheduler=planner_full"])
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "",
+        "channel=physical scheduler=planner_full",
+        f"{OWN_CODE} scheduler=plugins_for_tests.Meddles",
+    ],
+)
 def test_every_total_follows_from_the_uploads(overrides, run):
     result = run(overrides)
     uploads, rounds, summary = result.uploads, result.rounds, result.summary

@@ -67,3 +67,9 @@ def test_the_varied_settings_are_found(typed):
     ]
     assert labels.scenario["d"] == "traffic.arrival_rate=1.4"
     assert labels["traffic.arrival_rate"].tolist() == [0.6, 0.6, 0.6, 1.4]
+
+
+def test_namesakes_stay_apart_and_the_runtime_parts_nothing():
+    given = {"a": ["scheduler=v1.Mine"], "b": ["scheduler=v2.Mine", "runtime=local"]}
+    labels = label_runs({name: compose(listed).as_dict() for name, listed in given.items()}, {})
+    assert labels.method.tolist() == ["v1.Mine", "v2.Mine"] and labels.scenario.nunique() == 1

@@ -43,6 +43,7 @@ def position(trace, name, time_s):
         table("time;id;x;y", "{};{};{};{}").replace(".", ","),
         table("y\tx\tid\ttime", "{3}\t{2}\t{1}\t00:00:0{0}"),
         table("timestep_time;vehicle_id;vehicle_x;vehicle_y", "{};{};{};{}") + "5;;;\n",
+        table("time (ms) id x (m) y (m) angle", "{}000 {} {} {} 90"),
         fcd(),
         fcd('<person id="p" x="900" y="900"/><container id="c" x="-9" y="0"/>'),
     ],
@@ -84,6 +85,14 @@ def test_too_many_samples(monkeypatch):
     monkeypatch.setattr(samples, "MAX_SAMPLES", 9)
     with pytest.raises(InputError, match="more than 9 samples"):
         read(table())
+
+
+def test_ns2_timed_positions():
+    line = '$ns_ at {} "$node_(0) set {}_ {}"\n'
+    moves = [line.format(t, axis, k * t) for t in (1, 2, 3) for axis, k in (("X", 20), ("Y", 5))]
+    trace = read("$node_(0) set X_ 0\n$node_(0) set Y_ 0\n" + "".join(moves))
+    assert position(trace, "0", 2.5) == pytest.approx([40, 10])
+    assert trace.facts()["extent_m"] == [60, 15]
 
 
 def test_ns2_waypoints():

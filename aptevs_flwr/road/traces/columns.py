@@ -66,7 +66,7 @@ def find_layout(lines: list[str]) -> Layout:
     """The first line that names the needed columns; titles and empty lines may stand above it."""
     layouts = []
     for number, line in enumerate(lines):
-        fields = line.split()
+        fields = re.sub(r"\s(?=[(\[])", "", line).split()  # a unit stays with its name
         if len(fields) in (18, 24) and re.fullmatch(r"[-\d.\s]+", line):
             return _layout(number, _WHITESPACE, (_NGSIM + [""] * 12)[: len(fields)])
         headers = {mark: next(csv.reader([line[:100_000]], delimiter=mark), []) for mark in ",;\t|"}
@@ -80,5 +80,5 @@ def find_layout(lines: list[str]) -> Layout:
     missing = ", ".join(column for column in _NEEDED if column not in best.places)
     raise ValueError(
         f"missing columns: {missing}. A table needs a header with time, id, x and y, and one row"
-        " for each vehicle and time"
+        " for each vehicle and time; units may be s, ms, m, km, ft or deg"
     )

@@ -69,7 +69,7 @@ class _Script:
         for row in np.argsort(self.rows[:, 0], kind="stable"):
             at, node, x, y, speed = self.rows[row].tolist()
             t0, start, t1, end = legs[int(node)]
-            here = end if at >= t1 else start + (end - start) * (at - t0) / (t1 - t0)
+            here = end if at >= t1 or t0 == t1 else start + (end - start) * (at - t0) / (t1 - t0)
             if math.isnan(speed):
                 there = complex(here.real, y) if math.isnan(x) else complex(x, here.imag)
                 legs[int(node)] = (

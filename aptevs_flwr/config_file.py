@@ -1,0 +1,63 @@
+"""Settings in a user's YAML file, and how they meet those of the command line."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from aptevs_flwr.compose import GROUPS, PATH_KEYS, as_overrides, key_of
+from aptevs_flwr.config import flatten
+from aptevs_flwr.errors import InputError
+
+_POLICIES = ("selection", "bandwidth", "frequency")
+# Hydra applies choices before single keys, so these keys of a file would undo these choices.
+_UNDOING = {
+    "scenario": {
+        "road.spacing_m",
+        "traffic.arrival_rate",
+        "traffic.speed_mean",
+        "traffic.speed_std",
+    },
+    "size": {"model", "model._target_", "stop.max_rounds"},
+    "task": {"task.cpu_hz"},
+}
+
+
+def read_yaml(path: Path) -> dict[Any, Any]:
+    try:
+        values = OmegaConf.to_container(OmegaConf.create(path.read_text("utf-8-sig")))
+    except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raise InputError(f"{path}: {' '.join(str(error).split())}") from None
+    if not isinstance(values, dict):
+        raise InputError(f"{path}: expected `key: value` lines")
+    return values
+
+
+def _resolved(values: dict[Any, Any], path: Path) -> list[str]:
+    """As overrides. The file's paths and code are relative to its folder."""
+    flat = flatten({str(key): value for key, value in values.items() if key != "format"})
+    if not isinstance(named := flat.get("code_dirs") or [], list):
+        raise InputError(f"{path}: code_dirs is a list of folders")
+    folder = path.resolve().parent
+    for key in PATH_KEYS:
+        if flat.get(key):
+            flat[key] = folder / Path(str(flat[key])).expanduser()
+    flat["code_dirs"] = [folder, *(folder / str(name) for name in named)]
+    return as_overrides(flat)
+
+
+def with_file(path: Path, given: Sequence[str]) -> list[str]:
+    """The file's settings, then `given`. A new choice replaces the file's, with all its keys."""
+    values = read_yaml(path)
+    stored, of_a_run = _resolved(values, path), "format" in values
+    keys, replaced = set(map(key_of, stored)), set()
+    for choice in (item for item in given if key_of(item) in GROUPS and item not in stored):
+        group = key_of(choice)
+        if undoing := sorted(keys & _UNDOING.get(group, set())):
+            raise InputError(f"{choice} conflicts with {undoing[0]} in {path}; change that key")
+        if of_a_run or keys & {group, f"{group}._target_"}:
+            replaced |= {group, *_POLICIES * (of_a_run and group == "scheduler")}
+    return [*(item for item in stored if key_of(item).partition(".")[0] not in replaced), *given]
