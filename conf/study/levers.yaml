@@ -1,5 +1,5 @@
 # planner_full with each of its levers held back in turn.
-all: seed=range(5) channel=paper,physical
+all: seed=range(5) channel=paper,physical scenario=default,spacing400,dense
 grids:
   - scheduler=planner,planner_full
   - scheduler=planner_full scheduler.choose_edges=false
