@@ -75,14 +75,13 @@ def mounts(service):
 
 
 @needs_namespaces
-def test_the_services_own_commands_train_together_and_a_restarted_cloud_resumes(
-    small, run, data_dir
-):
+def test_the_services_own_commands_train_together_and_a_restarted_cloud_resumes(small, data_dir):
     given = ["road.edges=2", "stop.target=1", "stop.max_rounds=30"]
     shutil.copytree(data_dir, "input/data")
     settings = [item for item in small if "runtime" not in item] + [*given, "data_dir=data"]
     variables = {"APTEVS_SETTINGS": shlex.join(settings), "APTEVS_INPUT": "input"}
     services = compose_file(APTEVS_EDGES="2", **variables)["services"]
+    bare = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     with Network() as network:
         names = [name for name, service in services.items() for _ in range(service.get("scale", 1))]
         places = {network.add(connected=name != "prepare"): name for name in names}
@@ -90,11 +89,9 @@ def test_the_services_own_commands_train_together_and_a_restarted_cloud_resumes(
 
         def start(address, line=None):
             service = services[places[address]]
-            env = service["environment"] | {
-                "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-            }
+            env = service["environment"] | bare | {"RESOLV_MULTI": "on"}
             line = line or [*APTEVS, *shlex.split(service["command"])]
-            return network.start(address, line, mounts(service), env=env | {"RESOLV_MULTI": "on"})
+            return network.start(address, line, mounts(service), env=env)
 
         prepare, *others = places
         assert start(prepare).wait(120) == 0
@@ -109,4 +106,7 @@ def test_the_services_own_commands_train_together_and_a_restarted_cloud_resumes(
         assert rounds_in(out) < 30
         running[cloud] = start(cloud)
         assert {process.wait(120) for process in running.values()} == {0}
-    assert results_of(out) == results_of(run(" ".join(given)).path)
+    # As bare as the services, since a variable such as OPENBLAS_CORETYPE changes the rounding.
+    env = bare | {"XDG_CACHE_HOME": os.environ["XDG_CACHE_HOME"]}
+    subprocess.run([*APTEVS, "run", *small, *given, "out=local"], env=env, check=True)
+    assert results_of(out) == results_of(Path("local"))
