@@ -31,13 +31,16 @@ def _scheduler_names(settings: dict[str, dict[str, Any]]) -> pd.Series:
     return names.where(targets.groupby(names).transform("nunique") == 1, targets)
 
 
-def _telling(values: pd.DataFrame, keys: list[str], known: pd.Series) -> list[str]:
+def _telling(values: pd.DataFrame, keys: list[str], known: list[pd.Series]) -> list[str]:
     """Those keys that tell runs apart which `known` and the keys before them do not."""
+
+    def kinds(keys: list[str]) -> int:
+        return max(1, len(set(zip(*known, *(values[key] for key in keys), strict=True))))
+
     kept: list[str] = []
     for key in sorted(keys, key=lambda key: not key.endswith((".name", ".kind"))):
-        finer = known + "\0" + values[key]
-        if finer.nunique() > known.nunique():
-            kept, known = [*kept, key], finer
+        if kinds([*kept, key]) > kinds(kept):
+            kept.append(key)
     return kept
 
 
@@ -69,10 +72,10 @@ def label_runs(settings: dict[str, dict[str, Any]], typed: dict[str, list[str]])
     names = _scheduler_names(settings)
     if not typed:
         others = [key for key in others if not key.startswith(_INCIDENTAL)]
-        others = _telling(values, others, names.str[:0])
+        others = _telling(values, others, [])
     scenario = _words(values, others).replace("", DEFAULT)
     named = [key for key in methods if typed and not key.startswith("scheduler.")]
-    known = scenario + "\0" + names + "\0" + _words(values, named)
+    known = [scenario, names, _words(values, named)]
     named += _telling(values, [key for key in methods if key not in named], known)
     labels = pd.DataFrame(
         {

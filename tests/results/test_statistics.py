@@ -73,3 +73,11 @@ def test_namesakes_stay_apart_and_the_runtime_parts_nothing():
     given = {"a": ["scheduler=v1.Mine"], "b": ["scheduler=v2.Mine", "runtime=local"]}
     labels = label_runs({name: compose(listed).as_dict() for name, listed in given.items()}, {})
     assert labels.method.tolist() == ["v1.Mine", "v2.Mine"] and labels.scenario.nunique() == 1
+
+
+@pytest.mark.parametrize("typed", [True, False])
+def test_one_value_under_different_keys_makes_different_methods(typed):
+    keys = ("phases.consecutive_stalls", "reward.peak_includes_current")
+    overrides = {"base": ["seed=0"]} | {key: [f"scheduler.{key}=True"] for key in keys}
+    settings = {name: compose(listed).as_dict() for name, listed in overrides.items()}
+    assert label_runs(settings, overrides if typed else {}).method.nunique() == 3
