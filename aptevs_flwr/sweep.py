@@ -20,7 +20,7 @@ from pydantic import Field
 
 from aptevs_flwr import compose, plugins, progress, runs
 from aptevs_flwr.compose import key_of
-from aptevs_flwr.config import Section, usable_cores, validate
+from aptevs_flwr.config import Section, Settings, usable_cores, validate
 from aptevs_flwr.config_file import read_yaml
 from aptevs_flwr.errors import InputError, describe, end_with
 from aptevs_flwr.results import folder as files
@@ -76,14 +76,24 @@ def _job_names(jobs: list[list[str]]) -> list[str]:
     return [f"{index:03}_{text}".rstrip("_") for index, text in enumerate(safe)]
 
 
+def _job_settings(jobs: list[list[str]], config_dir: Path | None) -> list[Settings]:
+    # Jobs are the unit of parallelism, so by default each takes one core and needs no Ray.
+    defaults = ["runtime=local", "runtime.workers=1"]
+    # Hydra takes minutes to compose a large study, which in silence looks like a hang.
+    console = progress.console()
+    console.print(f"Checking the settings of {len(jobs)} jobs")
+    bar = progress.live_bar(console)
+    with bar if console.is_terminal else nullcontext():
+        tracked = bar.track(jobs, description="checking")
+        return [compose.compose([*defaults, *job], config_dir) for job in tracked]
+
+
 def start(overrides: Sequence[str], config_dir: Path | None = None) -> Path:
     """Check every job's settings, and write them to their folders. `resume` then runs them."""
     launcher = list(filter(_is_hydras, overrides))
-    # Jobs are the unit of parallelism, so by default each takes one core and needs no Ray.
-    defaults = ["runtime=local", "runtime.workers=1"]
     jobs = expand([item for item in overrides if not _is_hydras(item)], config_dir)
     _launcher_config(Path(), launcher, 1)
-    settings = [compose.compose([*defaults, *job], config_dir) for job in jobs]
+    settings = _job_settings(jobs, config_dir)
     for job in settings:
         runs.check_machine(job)
         plugins.add_code_dirs(job.code_dirs)

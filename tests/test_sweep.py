@@ -31,6 +31,13 @@ def test_the_last_of_twenty_jobs_in_one_process_equals_its_run_alone(small, run)
     assert results_of(last.path) == results_of(run("seed=9 stop.max_rounds=2").path)
 
 
+def test_a_sweep_announces_its_check_and_refuses_a_bad_last_job_before_any_runs(small, capsys):
+    assert main(["run", "-m", *small, "traffic.arrival_rate=1,2,-1", "out=out"]) == 2
+    out, err = capsys.readouterr()
+    assert out == "Checking the settings of 3 jobs\n"
+    assert "traffic.arrival_rate" in err and not Path("out").exists()
+
+
 def test_a_failed_job_is_reported_and_stops_no_other(small, capsys):
     given = [
         *small,
