@@ -78,9 +78,6 @@ class ConsoleProgress(RunProgress):
         # The bar never fills, since a full one would stop its clock and spinner.
         self.task = self.bar.add_task("starting", total=settings.stop.target + 0.01)
         self.target = settings.stop.target
-        if not self.console.is_terminal:
-            yield
-            return
         with self.bar:
             yield
 

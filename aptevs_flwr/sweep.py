@@ -82,8 +82,7 @@ def _job_settings(jobs: list[list[str]], config_dir: Path | None) -> list[Settin
     # Hydra takes minutes to compose a large study, which in silence looks like a hang.
     console = progress.console()
     console.print(f"Checking the settings of {len(jobs)} jobs")
-    bar = progress.live_bar(console)
-    with bar if console.is_terminal else nullcontext():
+    with progress.live_bar(console) as bar:
         tracked = bar.track(jobs, description="checking")
         return [compose.compose([*defaults, *job], config_dir) for job in tracked]
 
@@ -165,7 +164,7 @@ def _showing(jobs: list[Path], total: int) -> Iterator[None]:
             look()
 
     follower = threading.Thread(target=follow, daemon=True)
-    with bar if console.is_terminal else nullcontext():
+    with bar:
         follower.start()
         try:
             yield
