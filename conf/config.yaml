@@ -45,6 +45,9 @@ keep_edge_rule: false
 model:
   private: []
 
+privacy:
+  noise_only: false
+
 road:
   edges: 8
   spacing_m: 300

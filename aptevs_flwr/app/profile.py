@@ -1,7 +1,5 @@
 """`aptevs profile`: times fits on this machine, and writes a row for `fleet.devices`."""
 
-import csv
-import io
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,11 +12,12 @@ from aptevs_flwr.federation.messages import HostInstruction, Instruction, Settin
 from aptevs_flwr.federation.vehicle import VehicleClient
 from aptevs_flwr.learning.determinism import fixed_arithmetic
 from aptevs_flwr.results.folder import as_cell, write_atomically
+from aptevs_flwr.results.spreadsheets import csv_text
 from aptevs_flwr.road.fleet import charged_samples, configured_steps, equipment
 from aptevs_flwr.runtimes import launch
 from aptevs_flwr.settings.schema import Device, Settings, validate
-from aptevs_flwr.settings.tabled import read_devices
 from aptevs_flwr.support.errors import InputError, writing_to
+from aptevs_flwr.tables.devices import read_devices
 from aptevs_flwr.timeline.events import Fit
 
 _FITTED, _CHECKED = (0.1, 0.5, 2), (0.25, 1, 4)  # shares of the configured steps
@@ -91,14 +90,12 @@ def fitted_line(cycles: list[float], times_s: list[float]) -> tuple[float, float
 
 
 def _write(path: Path, others: list[dict[str, object]], device: Device) -> None:
-    writer = csv.DictWriter(
-        text := io.StringIO(), list(Device.model_fields), 0, lineterminator="\n"
-    )
-    writer.writeheader()
     own = device.model_dump() | {"name": as_cell(device.name)}
-    writer.writerows([*(row for row in others if row["name"] != own["name"]), own])
+    kept = [{"setup_s": 0} | row for row in others if row["name"] != own["name"]]
+    columns = [*own, *["note"] * any("note" in row for row in kept)]
+    rows = ([row.get(key) for key in columns] for row in [*kept, own])
     with writing_to(path, "Name another file with --out"):
-        write_atomically(path, text.getvalue().encode())
+        write_atomically(path, csv_text([columns, *rows]).encode())
 
 
 def profile(settings: Settings, name: str, out: Path, power_w: float | None, seconds: float) -> str:

@@ -22,6 +22,7 @@ PAPER_MODEL = "aptevs_flwr.learning.models.paper_cnn"
 CLASSIFICATION = "aptevs_flwr.learning.objectives.Classification"
 BY_VEHICLE = "aptevs_flwr.learning.judging.ByVehicle"
 SGD = "torch.optim.SGD"
+UNCOVERED = ", which ε would not cover. privacy.noise_only=true allows that, and states no ε"
 MAX_CROSSING_S = 60_000
 MAX_EDGE_ROUNDS = 1000
 FEWEST_SAMPLES = 2  # of a vehicle with data of its own, since BatchNorm cannot train on one
@@ -83,8 +84,13 @@ class DataFile(Section):
     label: str | None = None
     vehicle: str | None = None
     ignore: tuple[str, ...] = ()
-    standardise: bool = True
+    include: tuple[str, ...] = ()  # features, though they look like ids
+    header: tuple[str, ...] | None = None
+    unlabelled: tuple[str, ...] | None = None  # labels that are no class
+    exact_labels: bool = False  # whether every spelling is a class of its own
+    standardise: bool | Literal["test"] = True  # by the training rows, or by the test rows
     test_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    as_format_3: bool = False  # for a run that began then, whose data must stay what they were
 
 
 class Task(Plugin):
@@ -129,6 +135,10 @@ class Model(Plugin):
 
 class Attack(Plugin):
     share: Fraction = 0
+
+
+class Privacy(Plugin):
+    noise_only: bool = False  # nothing is withheld or refused, and so no bound is stated
 
 
 class Evaluating(Plugin):
@@ -223,14 +233,14 @@ class TraceUnits(Section):
 class TraceLayout(Section):
     """What a file may need to be told about itself."""
 
-    coordinates: Literal["auto", "metres", "lonlat"] = "auto"
+    coordinates: Literal["auto", "metres", "lonlat", "nmea", "e6", "e7"] = "auto"
     location: str | None = None
     header: tuple[str, ...] | None = None
     columns: TraceColumns = TraceColumns()
     units: TraceUnits = TraceUnits()
     frame_rate: Positive | None = None
     time_format: str | None = None
-    contradictions: Annotated[Literal["refuse", "note"], Use.INCIDENTAL] = "refuse"
+    contradictions: Annotated[Literal["refuse", "note"], Use.INCIDENTAL | Use.RESUMABLE] = "refuse"
 
 
 class TraceTraffic(TraceLayout):
@@ -313,6 +323,7 @@ class Fleet(Section):
     receive_w: NonNegative = 0
     idle_w: NonNegative = 0
     sizes: tuple[int, ...] | None = None  # of disjoint shards; the cloud works them out
+    names: tuple[str, ...] | None = None  # that those shards give to generated vehicles
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -386,7 +397,9 @@ class Settings(Section):
     data_dir: Annotated[str | None, Use.INCIDENTAL | Use.PATH]
     code_dirs: Annotated[tuple[str, ...], Use.INCIDENTAL | Use.RESUMABLE]
     device: Annotated[Literal["cpu", "cuda", "auto"], Use.INCIDENTAL | Use.RESUMABLE]
-    task: Annotated[Task, Use.TERMS | Use.LEARNING | Use.REMOTE]
+    task: Annotated[
+        Task, Use.TERMS | Use.LEARNING | Use.REMOTE, Argument("as_format_3", Use.INCIDENTAL)
+    ]
     model: Annotated[
         Model, Use.SCENARIO | Use.REMOTE, Argument("hidden", Use.SCENARIO | Use.BUILTIN)
     ]
@@ -416,7 +429,7 @@ class Settings(Section):
     frequency: Annotated[Policy, Use.METHOD]
     compression: Annotated[Plugin, Use.METHOD | Use.REMOTE]
     download_compression: Annotated[Plugin, _LEARNING_METHOD]
-    privacy: Annotated[Plugin, _LEARNING_METHOD]
+    privacy: Annotated[Privacy, _LEARNING_METHOD]
     attack: Annotated[Attack, Use.SCENARIO | Use.LEARNING | Use.REMOTE]
     evaluation: Annotated[Evaluating, Use.TERMS | Use.LEARNING]
     optimizer: Annotated[Plugin, _LEARNING_METHOD]
@@ -428,6 +441,7 @@ class Settings(Section):
         Use.SCENARIO | Use.LEARNING | Use.REMOTE,
         Argument("folder", Use.SCENARIO | Use.PATH),
         Argument("timeout_s", Use.INCIDENTAL | Use.RESUMABLE),
+        Argument("server_app", Use.INCIDENTAL),
         Argument("evaluate", Use.TERMS),
         Argument("evaluate_config", Use.TERMS),
         Argument("evaluated_partitions", Use.TERMS),
@@ -483,6 +497,8 @@ class Settings(Section):
                 "evaluation=vehicles steers by each vehicle's own held-out data, so it cannot go"
                 " with train.validation_share or task=trajectory"
             )
+        if self.is_private and self.fleet.reveal_labels:
+            raise ValueError(f"fleet.reveal_labels shows each vehicle's labels{UNCOVERED}")
         ours = {
             "optimizer": not self.uses_plain_sgd,
             "objective": self.objective.factory != CLASSIFICATION,
@@ -503,6 +519,16 @@ class Settings(Section):
         return self.optimizer.factory == SGD and not any(
             (self.optimizer.model_extra or {}).values()
         )
+
+    @property
+    def is_private(self) -> bool:
+        """Whether nothing of a vehicle's data may leave it, but through the `privacy` transform."""
+        return bool(self.privacy.factory) and not self.privacy.noise_only
+
+    @property
+    def studies_harm(self) -> bool:
+        """Whether something is meant to hurt training, so that divergence is a result."""
+        return bool(self.attack.factory or self.privacy.factory)
 
     @property
     def keeps_edge_rule(self) -> bool:

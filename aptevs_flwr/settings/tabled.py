@@ -5,11 +5,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from aptevs_flwr.settings.schema import Device, Road, validate
+from aptevs_flwr.settings.schema import Road, validate
 from aptevs_flwr.support.errors import InputError
 
 KEYS = ("road.sites", "fleet.devices")
-_MOST_BYTES = 1_000_000
 
 
 @lru_cache(maxsize=8)  # every job of a sweep asks
@@ -37,33 +36,12 @@ def with_sites_read(road: dict[str, Any]) -> dict[str, Any]:
     return road | read | ({} if checked.sites_in == "auto" else {"sites_in": checked.sites_in})
 
 
-def read_devices(path: Path) -> list[dict[str, Any]]:
-    from aptevs_flwr.tables import cells, files, table, units
-
-    keys = {units.plain(key): key for key in Device.model_fields}
-    with files.worded(f"fleet.devices: {path}"):
-        found = table.find_table(
-            path, _MOST_BYTES, lambda h: len(keys.keys() & map(units.plain, h))
-        )
-        names = map(units.plain, found.header)
-        places = {keys[name]: place for place, name in enumerate(names) if name in keys}
-        if missing := [
-            k for k, f in Device.model_fields.items() if f.is_required() and k not in places
-        ]:
-            raise ValueError(
-                f"missing columns: {', '.join(missing)}; `aptevs profile` writes a row"
-            )
-        rows = found.rows(places, text=["name"])
-        for key in (key for key in places if key != "name"):
-            numbers = cells.numbers_of(rows[key])
-            cells.refuse_first(rows[key][~(numbers >= 0)], f"is not usable in column {key}")
-            rows[key] = numbers
-        labels = rows["name"].fillna("").str.strip()
-        cells.refuse_first(labels[labels.str.lower().isin(("total", "sum"))], "is no device")
-        return rows.assign(name=labels).to_dict("records")
-
-
 def with_devices_read(fleet: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(name := fleet.get("devices"), str):
         return fleet
-    return fleet | {"devices": read_devices(Path(name).expanduser())}
+    from aptevs_flwr.tables.devices import read_devices  # pandas is slow to load
+
+    devices = read_devices(Path(name).expanduser())
+    for device in devices:
+        device.pop("note", None)
+    return fleet | {"devices": devices}

@@ -157,10 +157,10 @@ def test_mahimahi():
     ("text", "cause"),
     [
         (iperf_json(1), "download rates"),
-        (f"Reverse mode, remote host a is sending\n{IPERF}", "download rates"),
+        (IPERF.replace("5201", "5201\nReverse mode, remote host a is sending"), "download rates"),
         ("2\n4\n6\n", "channel.format=mahimahi"),
         ("t,LTE DL Throughput (Mbps),LTE UL Throughput\n0,90,4", "LTE UL Throughput has no unit"),
-        ("Direction,throughput_mbps\nUL,4\nDL,90", "channel.where.Direction=VALUE"),
+        ("Direction,throughput_mbps\nDL,4\nDL,90", "channel.where.Direction=VALUE"),
     ],
 )
 def test_downloads_and_bare_numbers_are_not_taken_for_upload_rates(text, cause):

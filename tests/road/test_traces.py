@@ -132,9 +132,10 @@ def test_ngsim_is_in_feet_and_milliseconds(row):
     }
 
 
-@pytest.mark.parametrize("header", ["time,id,lon,lat", "time,id,x,y"])
+@pytest.mark.parametrize("header", ["time,id,lon,lat", "time,id,x,y,speed"])
 def test_degrees_become_metres(header):
-    trace = read(f"{header}\n0,a,10,60\n50,a,10.01,60\n100,a,10.01,60.01\n")
+    rows = ["0,a,10,60", "50,a,10.01,60", "100,a,10.01,60.01"]
+    trace = read("\n".join([header, *(row + ",17" * ("speed" in header) for row in rows)]))
     # At 60° north on WGS 84, a degree of longitude is 55,800 m and one of latitude 111,412 m.
     assert trace.facts()["extent_m"] == pytest.approx([558.0, 1114.1], abs=0.3)
 

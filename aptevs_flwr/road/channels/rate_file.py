@@ -5,9 +5,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from aptevs_flwr.road.channels import rate_logs
+from aptevs_flwr.road.channels.directions import DOWN, UP, uploads_among
 from aptevs_flwr.tables import columns, files, units
+from aptevs_flwr.tables import degrees as globe
 from aptevs_flwr.tables.cells import as_text, numbers_of
 from aptevs_flwr.tables.columns import Column
 from aptevs_flwr.tables.table import Table, find_table
@@ -15,7 +18,6 @@ from aptevs_flwr.tables.table import Table, find_table
 BITS = {"bps": 1.0, "kbps": 1e3, "mbps": 1e6, "gbps": 1e9}
 UNITS = BITS | {"bytes": 8.0, "kbytes": 8e3, "mbytes": 8e6}
 MAX_BYTES = 200_000_000
-UP, DOWN = "uplink|upload|up|ul|tx", "downlink|download|down|dl|rx"
 RATE = "throughput|tput|thr|goodput|bitrate|datarate|rate|speed|bandwidth"
 ASIDE = "lte|nr|[345]g|tcp|udp|mean|avg|average|measured|app|mac|phy|data|link"
 _NAME = re.compile(f"(?:({UP})|({DOWN})|({RATE})|{ASIDE}){{0,6}}?({'|'.join(units.RATE)})?")
@@ -102,25 +104,28 @@ def _read_table(path: Path, name: str | None, unit: str | None, where: dict[str,
         )
     xs, ys, degrees = columns.position_in(table.header)
     axes = {"x": xs[0]} | ({"y": ys[0]} if ys else {}) if xs else {}
-    text = {f"where {key}": table.place_of(key, "channel.where") for key in where} | {"first": 0}
-    for direction in columns.recognised(table.header, "direction dir link", {})[:1]:
-        text["direction"] = direction.place
-    places = {key: each.place for key, each in (axes | {"rate": column}).items()} | text
-    rows = columns.matching(table.rows(places, text=places), where)
+    filters = {f"where {key}": table.place_of(key, "channel.where") for key in where}
+    measures = {key: each.place for key, each in (axes | {"rate": column}).items()}
+    taken = {*filters.values(), *measures.values()}
+    others = {place: place for place in range(len(table.header)) if place not in taken}
+    text = measures | filters | {"first": 0}
+    rows = columns.matching(table.rows({**text, **others}, text=[*text, *others]), where)
     rows = rows[~as_text(rows["first"]).str.match(r"(?i)(total|sum|mean|average)\b")]
-    if "direction" in rows and as_text(rows["direction"]).str.fullmatch(f"(?i){DOWN}").any():
-        key = table.header[text["direction"]].strip()
-        raise ValueError(
-            f"some rows are downloads; keep the uploads with channel.where.{key}=VALUE"
-        )
-    source = f"{column.name}, in {unit or units.name_of(scale, BITS)}"
-    xy = [
-        numbers_of(rows[key]) * (axis.scale(columns.PLACE_UNITS, "it to m, km or ft") or 1)
-        for key, axis in axes.items()
-    ]
-    return Rates(
-        numbers_of(rows["rate"]) * scale, np.array(xy).T if xy else None, degrees, 0, source
-    )
+    rate_bps = numbers_of(rows["rate"]) * scale
+    named = {table.header[place].strip(): rows[place] for place in others}
+    is_upload, choice = uploads_among(named, rate_bps)
+    source = f"{column.name}, in {unit or units.name_of(scale, BITS)}{choice}"
+    xy = _positions(rows[is_upload], axes, degrees) if axes else None
+    return Rates(rate_bps[is_upload], xy, degrees, 0, source)
+
+
+def _positions(rows: pd.DataFrame, axes: dict[str, Column], degrees: bool) -> np.ndarray:
+    scales = [axis.scale(columns.PLACE_UNITS, "it to m, km or ft") or 1 for axis in axes.values()]
+    xy = np.column_stack([numbers_of(rows[key]) for key in axes]) * scales
+    if degrees and len(axes) == 2:
+        xy = np.column_stack(globe.Notation()(*xy.T))
+        xy[~globe.is_fix(*xy.T)] = np.nan
+    return xy
 
 
 def read_rates(

@@ -55,6 +55,6 @@ def contradictions(trace: Trace, told: TraceLayout) -> Iterator[str]:
     elif not source.has_ids and (trace.jumps or trace.doubles) and told.columns.id is None:
         yield "it has no ids, yet it jumps from place to place; set traffic.columns.id, or =none"
     if not source.states_time and trace.top_mps() < _CRAWL_MPS and trace.farthest_m() > _FAR_M:
-        yield f"no vehicle ever passes {_CRAWL_MPS} m/s; set traffic.units.time=ms, us or s"
+        yield f"no vehicle ever passes {_CRAWL_MPS} m/s; set traffic.units.time=ms, us, ns or s"
     yield from _of_clock(trace)
     yield from _of_speeds(trace)

@@ -9,8 +9,11 @@ from aptevs_flwr.road.traces import checks, fcd, ns2, table
 from aptevs_flwr.road.traces.samples import MAX_BYTES, MAX_SAMPLES, Samples, told_scales
 from aptevs_flwr.road.traces.trace import Trace
 from aptevs_flwr.settings.schema import TraceLayout
-from aptevs_flwr.tables import files
+from aptevs_flwr.tables import degrees, files, times
 from aptevs_flwr.tables.table import parquet_file
+
+_PACKED_MIDNIGHT = 240_000
+_MOVING_MPS = 0.1
 
 
 def _samples(path: Path, told: TraceLayout) -> Iterator[Samples]:
@@ -27,12 +30,46 @@ def _samples(path: Path, told: TraceLayout) -> Iterator[Samples]:
         yield from table.read(path, head, told)
 
 
+def _in_degrees(chunks: Iterator[Samples], coordinates: str) -> Iterator[Samples]:
+    """Whatever the file or the settings call longitude and latitude becomes plain degrees."""
+    notation = degrees.Notation(
+        None if coordinates in ("auto", "lonlat") else coordinates,
+        "set traffic.coordinates to nmea (ddmm.mmmm), e6 or e7 (scaled degrees), or metres",
+    )
+    for chunk in chunks:
+        if coordinates == "metres" or (coordinates == "auto" and not chunk.source.degrees):
+            yield chunk._replace(source=chunk.source._replace(degrees=False))
+            continue
+        lon, lat = notation(chunk.x, chunk.y)
+        reading = chunk.source.reading + notation.reading
+        source = chunk.source._replace(degrees=True, reading=reading)
+        yield chunk._replace(x=lon, y=lat, source=source)
+
+
+def _revised(trace: Trace, told: TraceLayout) -> TraceLayout:
+    """What a first reading shows of the file's clock and its coordinates."""
+    is_packed = not trace.source.states_time and times.is_packed_clock(
+        trace.moments_s(_PACKED_MIDNIGHT), refuses_doubt=told.contradictions == "refuse"
+    )
+    if is_packed:
+        return told.model_copy(update={"time_format": times.PACKED_CLOCK})
+    if told.coordinates != "auto" or not trace.looks_like_degrees():
+        return told
+    # In metres it would barely move. Only its own speeds can say that it does more than that.
+    if trace.stated_mps > _MOVING_MPS or told.contradictions == "note":
+        return told.model_copy(update={"coordinates": "lonlat"})
+    raise ValueError(
+        "its x and y may be longitude and latitude, since in metres nothing would move faster than"
+        " 2 cm/s; set traffic.coordinates=lonlat or traffic.coordinates=metres"
+    )
+
+
 @lru_cache(maxsize=1)
 def _read(path: Path, told: TraceLayout, stamp: int) -> Trace:
-    trace = Trace(_samples(path, told), told.coordinates)
-    if told.coordinates == "auto" and trace.looks_like_degrees():
+    trace = Trace(_in_degrees(_samples(path, told), told.coordinates))
+    if (revised := _revised(trace, told)) != told:
         del trace  # or two would be in memory at once
-        trace = Trace(_samples(path, told), "lonlat")
+        return _read(path, revised, stamp)
     for contradiction in checks.contradictions(trace, told):
         if told.contradictions == "refuse":
             raise ValueError(f"{contradiction}. traffic.contradictions=note reads it all the same")

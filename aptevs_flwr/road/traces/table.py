@@ -18,7 +18,7 @@ from aptevs_flwr.tables.times import Clock
 
 NAMES = {
     "time": "globaltime timesteptime time timestamp timestep t simtime datetime",
-    "id": "vehicleid vehid id vehicle veh carid trackid nodeid node taxiid busid",
+    "id": columns.VEHICLE_NAMES,
     "speed": "vvel vehiclespeed speed velocity",
     "frame": "frameid frame framenumber frameno",
     "date": "date",
@@ -181,7 +181,7 @@ def _described(layout: _Layout, key: str, clock: Clock) -> Source:
         reused_ids=layout.is_ngsim,
         has_ids="id" in names,
         other_ids=tuple(layout.other_ids),
-        states_time=clock.reading != "s",
+        states_time=not clock.is_inferred,
         states_speed="speed" in layout.scales or bool(told.units.speed),
     )
 

@@ -11,8 +11,9 @@ from pyproj import Proj
 
 from aptevs_flwr.road.traces import samples as limits
 from aptevs_flwr.road.traces.samples import Samples
+from aptevs_flwr.road.traces.stale import stale_fixes
 from aptevs_flwr.road.traffic import Motion
-from aptevs_flwr.tables import units
+from aptevs_flwr.tables import degrees, units
 
 # A key holds the vehicle's number above a time in ticks, so one search finds any sample.
 _TIME_BITS, _TICK_S = 40, 1e-5
@@ -30,17 +31,15 @@ def projected(projection: Proj, degrees: np.ndarray) -> np.ndarray:
     return np.column_stack(projection(*degrees.T))
 
 
-def _usable(chunk: Samples, coordinates: str) -> Samples:
-    """Without the rows that lack a time or a place. A receiver without a fix reports (0, 0)."""
+def _usable(chunk: Samples) -> Samples:
+    """Without the rows that lack a time or a place."""
     kept = (
         np.isfinite(chunk.time_s)
         & (abs(chunk.x) < _MAX_COORDINATE_M)
         & (abs(chunk.y) < _MAX_COORDINATE_M)
     )
-    on_earth = (abs(chunk.x) <= 180) & (abs(chunk.y) <= 90)
-    says_degrees = coordinates == "lonlat" or (coordinates == "auto" and chunk.source.degrees)
-    if says_degrees and 2 * on_earth.sum() > len(kept):
-        kept &= on_earth & ((chunk.x != 0) | (chunk.y != 0))
+    if chunk.source.degrees:
+        kept &= degrees.is_fix(chunk.x, chunk.y)
     if kept.all():
         return chunk
     speed_mps = chunk.speed_mps[kept] if len(chunk.speed_mps) == len(kept) else chunk.speed_mps
@@ -51,7 +50,7 @@ def _usable(chunk: Samples, coordinates: str) -> Samples:
 class Trace:
     """Times count from the first sample. Positions are complex numbers, offset by an origin."""
 
-    def __init__(self, chunks: Iterable[Samples], coordinates: str) -> None:
+    def __init__(self, chunks: Iterable[Samples]) -> None:
         self.projection: Proj | None = None
         self._stated = np.zeros(2)  # the sum and the count of the file's speeds
         numbers: dict[str, int] = {}
@@ -59,13 +58,13 @@ class Trace:
         self.notes: list[str] = []
         unusable, fault = 0, ""
         for whole in chunks:
-            chunk, fault = _usable(whole, coordinates), fault or whole.fault
+            chunk, fault = _usable(whole), fault or whole.fault
             unusable += len(whole.ids) - len(chunk.ids)
             if not len(chunk.ids):
                 continue
             if not keys:
                 self.source = chunk.source
-                self._set_origin(chunk, coordinates)
+                self._set_origin(chunk)
             keys.frombytes(self._keys_of(chunk, numbers).tobytes())
             points.frombytes(self._points_of(chunk).tobytes())
             self._stated += np.nansum(chunk.speed_mps), np.isfinite(chunk.speed_mps).sum()
@@ -83,6 +82,7 @@ class Trace:
         self._sort(np.argsort([numbers[name] for name in self.names]))
         self._drop_repeats(self.source.reused_ids)
         self._fastest_mps = np.inf if self.source.waypoints else FASTEST_MPS
+        held_s = 0.0 if self.source.waypoints else self._drop_stale_fixes()
         self._drop_spikes()
         self._starts = np.searchsorted(self._keys, np.arange(len(numbers) + 1) << _TIME_BITS)
         self.first_s, self.last_s = (
@@ -93,9 +93,12 @@ class Trace:
             raise ValueError("all its samples are of one moment")
         steps_s = np.diff(self._keys[:_BLOCK]) * _TICK_S
         steps_s = steps_s[steps_s <= limits.MAX_DURATION_S]
-        typical_s = np.median(steps_s) if len(steps_s) else 0
+        typical_s = float(np.median(steps_s)) if len(steps_s) else 0
         # A vehicle unseen for longer has left, and comes back (or its id is used again).
-        self._gap_s = limits.MAX_DURATION_S if self.source.waypoints else max(2, 20 * typical_s)
+        self._gap_s: float = (
+            limits.MAX_DURATION_S if self.source.waypoints else max(2, 20 * typical_s)
+        )
+        self._gap_s = max(self._gap_s, 3 * held_s)
         # Each vehicle of a fleet with GPS reports at its own pace.
         if self.projection and typical_s >= _SPARSE_S:
             self._gap_s = max(self._gap_s, _SILENCE_S)
@@ -108,6 +111,20 @@ class Trace:
     def _drop(self, rows: np.ndarray) -> None:
         if len(rows):
             self._keys, self._points = np.delete(self._keys, rows), np.delete(self._points, rows)
+
+    def _drop_stale_fixes(self) -> float:
+        """Returns the longest time for which some vehicle's feed usually holds a fix."""
+        repeats = np.flatnonzero(self._points[1:] == self._points[:-1])
+        stale, longest_s = [np.zeros(0, int)], 0.0
+        for vehicle in np.unique(self._keys[repeats] >> _TIME_BITS).tolist():
+            first, end = np.searchsorted(self._keys, np.array([vehicle, vehicle + 1]) << _TIME_BITS)
+            rows, held_s = stale_fixes(self._time_s(slice(first, end)), self._points[first:end])
+            stale.append(first + rows)
+            longest_s = max(longest_s, held_s)
+        dropped = np.concatenate(stale)
+        self._note_dropped(len(dropped), "that only repeat the last one while the vehicle moves on")
+        self._drop(dropped)
+        return longest_s
 
     def _is_jump(self, step_m: np.ndarray, step_s: np.ndarray) -> np.ndarray:
         return step_m > np.maximum(_TWO_PLACES_M, self._fastest_mps * step_s)
@@ -172,15 +189,17 @@ class Trace:
     def farthest_m(self) -> float:
         return float(self._odometer_m.max())
 
-    def _set_origin(self, chunk: Samples, coordinates: str) -> None:
+    def moments_s(self, below_s: float) -> np.ndarray:
+        """The distinct times as the file has them, if all are so small; else none."""
+        if self._start_s + self.duration_s >= below_s:
+            return np.zeros(0)
+        each = [np.unique(self._keys[block] & _TIME_MASK) for block in self._blocks()]
+        return (self._start_s + np.unique(np.concatenate(each)) * _TICK_S).round(5)
+
+    def _set_origin(self, chunk: Samples) -> None:
         x, y = np.nan_to_num([chunk.x[0], chunk.y[0]]).tolist()
-        on_earth = abs(x) <= 180 and abs(y) <= 90
-        if on_earth and (
-            coordinates == "lonlat" or (coordinates == "auto" and chunk.source.degrees)
-        ):
+        if chunk.source.degrees:
             self.projection = Proj(proj="aeqd", lon_0=round(x, 1), lat_0=round(y, 1), ellps="WGS84")
-        elif coordinates == "lonlat":
-            raise ValueError(f"({x:g}, {y:g}) is no longitude and latitude")
         self._origin = complex(*np.round(self.metres(np.array([[x, y]]))[0], -3))
         self._epoch_s = np.floor(chunk.time_s[0])
 
@@ -214,6 +233,7 @@ class Trace:
 
     def _sort(self, renumbered: np.ndarray) -> None:
         earliest = min((self._keys[block] & _TIME_MASK).min() for block in self._blocks())
+        self._start_s = self._epoch_s + (earliest - _TIME_MASK // 2) * _TICK_S
         for block in self._blocks():
             keys = self._keys[block]
             keys[:] = renumbered[keys >> _TIME_BITS] << _TIME_BITS | (keys & _TIME_MASK) - earliest
