@@ -13,6 +13,7 @@ from flwr.common import FitIns, log, ndarrays_to_parameters, parameters_to_ndarr
 from flwr.server import ServerApp, ServerAppComponents
 from flwr.server import strategy as classic
 from flwr.serverapp import strategy as message
+from flwr.serverapp.strategy import FedAvg as MessageFedAvg
 
 
 def first(width=3):
@@ -231,3 +232,10 @@ def _components(context):
 
 
 classic_server = ServerApp(server_fn=_components)
+
+
+class EqualWeights(MessageFedAvg):
+    def aggregate_train(self, server_round, replies):
+        models = [each.content["arrays"] for each in replies]
+        means = {name: np.mean([m[name].numpy() for m in models], axis=0) for name in models[0]}
+        return record(means), None

@@ -39,7 +39,8 @@ _IN_FLIGHT = (
 WITH_STATE = {
     "states": f"{_IN_FLIGHT} correction=scaffold edge_rule=fedadam",
     "studies": f"{_IN_FLIGHT} model.private=[3.*] evaluation=vehicles cloud_mixing=0.5"
-    " attack=label_flip privacy=gaussian privacy.noise=0.001 download_compression=qsgd"
+    " attack=label_flip privacy=gaussian privacy.noise=0.001 privacy.noise_only=true"
+    " download_compression=qsgd"
     " edge_rule=my_defence.Screen selection=my_defence.Trusting",
     "app": f"{_IN_FLIGHT} vehicle=parity_apps.message_personal vehicle.initial=parity_apps.first"
     " model.cycles_per_sample=5e6"

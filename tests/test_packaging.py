@@ -12,20 +12,32 @@ from support import ROOT
 import aptevs_flwr
 from aptevs_flwr.app.cli import main
 
+# A fault in our own code, met by the trial merge, which has to tell it from a user's.
+REFUSED = ["cloud_rule=flwr.serverapp.strategy.FedAvg", "cloud_rule.arrayrecord_key=[1]"]
+
 
 @pytest.mark.deployment
 def test_the_wheel_runs_and_reports_outside_the_checkout(small):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd()]
     subprocess.run(build, cwd=ROOT, check=True)
-    install = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--target=site"]
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-index",
+        "--no-deps",
+        "--target=site-packages",
+    ]
     subprocess.run([*install, *Path().glob("*.whl")], check=True)
     code = f"""from aptevs_flwr.app import cli
 from aptevs_flwr.settings import compose
 print(compose.CONF)
-assert cli.main({["run", *small, "out=out"]!r}) == cli.main(["report", "out"]) == 0"""
-    env = os.environ | {"PYTHONPATH": "site"}
+assert cli.main({["run", *small, "out=out"]!r}) == cli.main(["report", "out"]) == 0
+assert cli.main({["run", *small, *REFUSED]!r}) == 2"""
+    env = os.environ | {"PYTHONPATH": "site-packages"}
     out = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
-    assert Path(out.splitlines()[0]) == Path("site/aptevs_flwr/conf").resolve()
+    assert Path(out.splitlines()[0]) == Path("site-packages/aptevs_flwr/conf").resolve()
     assert Path("out/report.html").exists()
 
 

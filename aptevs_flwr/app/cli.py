@@ -183,7 +183,7 @@ def _role(args: argparse.Namespace) -> None:
 def _node(args: argparse.Namespace) -> None:
     from aptevs_flwr.runtimes.ray_cluster import serve_node
 
-    serve_node(args.listen, args.join, args.cores)
+    serve_node(args.listen, args.join, args.cores, args.all_interfaces)
 
 
 def _triple(text: str) -> list[float]:
@@ -351,6 +351,9 @@ def _parser() -> argparse.ArgumentParser:
     place.add_argument("--listen", metavar="HOST:PORT", help="be the head, at this address")
     place.add_argument("--join", metavar="HOST:PORT", help="join that head")
     node.add_argument("--cores", type=int, metavar="N", help="default: all")
+    node.add_argument(
+        "--all-interfaces", action="store_true", help="needed for any address but 127.0.0.1"
+    )
     node.set_defaults(action=_node)
 
     _add_scheduler_tools(commands)

@@ -1,6 +1,7 @@
 """Runs a sweep's jobs through one of Hydra's launchers, and shows how they end."""
 
 import os
+import shutil
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,7 @@ from hydra.core.utils import setup_globals
 from hydra.types import HydraContext, RunMode
 from joblib.externals.loky import process_executor
 
-from aptevs_flwr.app import progress, runs
+from aptevs_flwr.app import progress, runs, slurm
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.folder import RunFolder
 from aptevs_flwr.results.wording import amount, final_metric, metric_text
@@ -25,7 +26,7 @@ from aptevs_flwr.runtimes.progress import RunProgress
 from aptevs_flwr.settings import compose
 from aptevs_flwr.settings.compose import key_of
 from aptevs_flwr.settings.schema import usable_cores
-from aptevs_flwr.support.errors import RunError, describe, writing_to
+from aptevs_flwr.support.errors import InputError, RunError, describe, writing_to
 from aptevs_flwr.support.interrupts import end_with
 
 _MOST_NOTES = 30  # that a sweep shows; each job's events.log has all of its own
@@ -38,6 +39,10 @@ def launcher_config(
     given = list(overrides)
     if any(item.startswith("hydra/launcher=submitit_local") for item in given):
         given = ["hydra.launcher.timeout_min=100000", *given]
+    elif slurm.LAUNCHER in given:
+        if not shutil.which("sbatch"):
+            raise InputError(f"{slurm.LAUNCHER}: this machine has no sbatch")
+        given = [f"hydra.launcher.name={compose.literal(slurm.job_name(path))}", *given]
     elif "hydra/launcher=ray" in given:
         given = ["++hydra.launcher.ray.remote.num_cpus=1", *given]
     elif not any(key_of(override) == "hydra/launcher" for override in given):
@@ -54,6 +59,8 @@ def launcher_config(
 def _run_job(sweep: Path, overrides: Sequence[str], parent: int | None, config: Any) -> str | None:
     """Runs in a launcher's worker, and returns the cause of a failure, which stops nothing else."""
     path = sweep / config.out
+    if os.environ.get("SUBMITIT_EXECUTOR") == "slurm":
+        slurm.end_on_cancel()
     if parent and parent != os.getpid():
         end_with(parent)  # or a killed sweep's workers would hold the folders that it resumes
     try:
@@ -61,12 +68,22 @@ def _run_job(sweep: Path, overrides: Sequence[str], parent: int | None, config: 
             RunFolder(path).create()
             (path / _WORKER).write_text(str(os.getpid()))
             runs.resume(path, overrides, RunProgress())
+    except files.InUse as error:  # whoever holds the folder may well finish it
+        return describe(error)
     except Exception as error:
         files.write_failure(path, describe(error))
         return describe(error)
     finally:
         (path / _WORKER).unlink(missing_ok=True)
     return None
+
+
+def _note_lost(jobs: list[Path], place: int, cause: str) -> str | None:
+    if (jobs[place] / files.SUMMARY).exists():
+        return None
+    RunFolder(jobs[place]).create()
+    files.write_failure(jobs[place], cause)
+    return cause
 
 
 def time_left_text(elapsed_s: float, finished: int, waiting: int) -> str:
@@ -93,7 +110,7 @@ def showing(jobs: list[Path], total: int) -> Iterator[None]:
 
     def look() -> None:
         for job in list(waiting):
-            if (job / files.FAILURE).exists():
+            if (job / files.FAILURE).exists() and not (job / files.SUMMARY).exists():
                 outcome = "failed: " + files.read_failure(job)
             elif (job / files.SUMMARY).exists():
                 summary = files.read_summary(job)
@@ -144,6 +161,8 @@ def _launch(
         from aptevs_flwr.runtimes import ray_cluster
 
         cluster = ray_cluster.connection(config.hydra.launcher.ray.init.address, usable_cores())
+    elif slurm.LAUNCHER in launcher:
+        cluster = slurm.watching(path, config.hydra.launcher.name, partial(_note_lost, jobs))
     earlier = set(psutil.Process().children(recursive=True))
     try:
         with cluster:

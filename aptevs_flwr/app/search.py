@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 
-from aptevs_flwr.app import progress, runs
+from aptevs_flwr.app import progress, runs, slurm
 from aptevs_flwr.app.jobs import DEFAULTS, is_hydras, with_sweeper_params
 from aptevs_flwr.app.launcher import launcher_config
 from aptevs_flwr.app.sweep import manifest_of
@@ -75,6 +76,11 @@ def _trial(
     return summary["cost"] if is_sound else math.inf
 
 
+def _lost_trial(place: int, cause: str) -> float:
+    progress.console().print(f"A trial failed: {cause}")
+    return math.inf
+
+
 def search(overrides: Sequence[str], config_dir: Path | None) -> Path:
     overrides = with_sweeper_params(overrides)
     hydras, given = (
@@ -96,7 +102,10 @@ def search(overrides: Sequence[str], config_dir: Path | None) -> Path:
     ]
     config = launcher_config(path, [*hydras, *arguments], usable_cores(), "${hydra.job.num}")
     context = HydraContext(compose.loader(config_dir), Callbacks(config))
-    with files.exclusive(path):
+    cluster: AbstractContextManager[None] = nullcontext()
+    if slurm.LAUNCHER in hydras:
+        cluster = slurm.watching(path, config.hydra.launcher.name, _lost_trial)
+    with files.exclusive(path), cluster:
         try:
             trial = partial(_trial, path, fixed, terms, config_dir)
             sweeper = Plugins.instance().instantiate_sweeper(

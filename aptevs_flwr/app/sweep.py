@@ -7,7 +7,7 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from aptevs_flwr.app import progress, runs
+from aptevs_flwr.app import progress, runs, slurm
 from aptevs_flwr.app.jobs import (
     checked_settings,
     expand,
@@ -190,6 +190,7 @@ def resume(path: Path, overrides: Sequence[str] = ()) -> dict[str, str]:
     changes = [override for override in overrides if not is_hydras(override)]
     jobs, causes = [path / name for name in manifest["jobs"]], dict[str, str]()
     with files.exclusive(path), writing_to(path, f"Mend that and run `aptevs resume {path}`"):
+        slurm.cancel_leftovers(path)
         finish_swap(path)
         if changes:
             runs.resumed_settings(jobs[0], changes)  # refuses what cannot change

@@ -21,6 +21,7 @@ from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.figures import style
 from aptevs_flwr.results.figures.emulation import measured_against_charged
 from aptevs_flwr.results.loading import Run, load_run
+from aptevs_flwr.results.spreadsheets import table_text
 from aptevs_flwr.support.errors import InputError, RunError, writing_to
 
 TABLE = "emulation.csv"
@@ -124,7 +125,9 @@ def _write(table: pd.DataFrame, out: Path) -> None:
     table = table.reindex(columns=columns).astype(dict.fromkeys(columns[3:6], "Int64"))
     with writing_to(out, "Name another folder with --out"), style.styled():
         out.mkdir(parents=True, exist_ok=True)
-        files.write_atomically(out / TABLE, table.to_csv(index=False, float_format="%.6g").encode())
+        files.write_atomically(
+            out / TABLE, table_text(table, index=False, float_format="%.6g").encode()
+        )
         measured_against_charged(table).savefig(out / "emulation.png")
 
 

@@ -121,6 +121,7 @@ class Replayer:
     def __init__(self, run: Run) -> None:
         summary = run.summary
         charges = {f"model.{key}": summary[name] for key, name in _CHARGED.items()}
+        charges["fleet.names"] = summary.get("names")
         self.run, self.road = run, RoadService(validate(Settings, run.settings).changed(charges))
         self.download_bits = summary.get("download_bits", summary["model_bits"])
         self.framing = 1 + self.road.settings.channel.protocol_overhead
@@ -131,7 +132,7 @@ class Replayer:
         first_s = uploads.groupby("vehicle")["start_s"].min()[rows["vehicle"].unique()]
         for time_s in first_s.unique():
             present = traffic.present(time_s)
-            numbers |= zip(traffic.names(present), present.tolist(), strict=True)
+            numbers |= zip(self.road.names(present), present.tolist(), strict=True)
         return [numbers[name] for name in rows["vehicle"]]
 
     def _transfer(self, rates: Rates, charged_s: float, bits: float) -> Transfer | None:

@@ -39,6 +39,8 @@ class _Sum:
         self.total = self._low(first) * share
 
     def _low(self, array: np.ndarray) -> np.ndarray:
+        if self.dtype == np.float16:  # too coarse to add up in
+            return array.astype(np.float32)
         return array if self.base is None else np.subtract(array, self.base).astype(np.int64)
 
     def add(self, array: np.ndarray, share: float) -> None:

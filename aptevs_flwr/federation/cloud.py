@@ -51,7 +51,9 @@ class CloudStrategy(FitOnlyStrategy):
         while exchange.next_stage():  # some vehicle has taken its state to another edge
             self._receive(*fit_clients(self._instructions(), self.at_once, None, server_round))
         weights = exchange.merged()  # Eq. 6
-        finished = experiment.finish_round(exchange.plan, weights, exchange.store, self._away)
+        finished = experiment.finish_round(
+            exchange.plan, weights, exchange.store, self._away, exchange.diverged_fits
+        )
         self._tell(experiment.take_notes())
         self.listener.round_finished(finished)  # the tables and the checkpoint
         return LazyParameters(weights), {}

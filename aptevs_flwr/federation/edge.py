@@ -70,6 +70,7 @@ class EdgeStrategy(FitOnlyStrategy):
         self.merged_samples = 0.0
         self.planned_samples = 0  # of the merge under way
         self.rejections: list[str] = []
+        self.diverged_fits = 0
         self.notes: list[str] = []
         self._anchors: dict[float, Weights] = {}
 
@@ -164,6 +165,7 @@ class EdgeStrategy(FitOnlyStrategy):
         tasks = [replace(task, state=self.states.get(task.fit.vehicle)) for task in tasks]
         for task, update in zip(tasks, self._ask_host(train.slot, tasks), strict=True):
             start, layout = task.instruction.weights, self.job.layout
+            self.diverged_fits += update.has_diverged
             if reason := self._fault(task, update):
                 self.rejections.append(f"vehicle {task.fit.vehicle}: {reason}")
                 continue
@@ -187,6 +189,8 @@ class EdgeStrategy(FitOnlyStrategy):
         return reply.updates if len(reply.updates) == len(tasks) else nothing
 
     def _fault(self, task: Task, update: Update) -> str | None:
+        if update.has_diverged:
+            return "its training diverged"
         if reason := aggregation.rejection_reason(update.arrays, task.instruction.weights):
             return reason
         if self.job.counts_own_samples:
@@ -209,6 +213,7 @@ class EdgeStrategy(FitOnlyStrategy):
             states=self.states,
             rule=pack(self.rule.state_dict()) if self.told.returns_rule else None,
             notes=list(dict.fromkeys(notes)),
+            diverged_fits=self.diverged_fits,
         )
 
 

@@ -13,6 +13,7 @@ from aptevs_flwr.learning.objectives import Goal
 from aptevs_flwr.learning.trainer import Weights
 from aptevs_flwr.road.views import Vehicles
 from aptevs_flwr.settings import plugins
+from aptevs_flwr.settings.schema import UNCOVERED
 from aptevs_flwr.support.errors import InputError, RunError, blame
 
 DIVERGED = "the cloud model diverged to non-finite weights; try a lower train.lr"
@@ -25,6 +26,7 @@ class Measures:
     columns: Metrics  # of rounds.csv
     of_edges: dict[int, Metrics]  # those with models of their own
     examined: frozenset[int]
+    has_diverged: bool = False
 
 
 def _renamed(metrics: Metrics, goal: Goal) -> Metrics:
@@ -60,6 +62,10 @@ class _Examination:
         return _renamed(self.marks.test, self._goal)
 
     def of_vehicles(self) -> dict[int, Metrics]:
+        if self._problem.job.settings.is_private:
+            raise InputError(
+                f"evaluation: vehicles would report tests of their own data{UNCOVERED}"
+            )
         for each in [] if self.by_vehicle else self._examinees():
             exam = replace(self._exam, weights=self._edge_models.get(each.edge, self._exam.weights))
             metrics = self._problem.measure_vehicle(exam, each)
@@ -87,7 +93,22 @@ class Examiner:
         self._examinees: list[Examinee] = []
         examination = self._examination(first, {}, connected)
         self.goal = problem.goal(examination.marks.test)
+        self._steers_apart = examination.marks.validation is not None
         self.first = self._measures(examination)
+        if self.first.has_diverged:
+            raise RunError("the first model's test is not finite; do the data and the model fit?")
+
+    def of_no_model(self) -> Measures:
+        """For weights that are not finite, and so cannot be tested."""
+        columns = dict.fromkeys(self.first.columns, math.nan) | {"accuracy": 0.0}
+        return Measures(
+            accuracy=0.0,
+            loss=math.nan,
+            columns=columns,
+            of_edges={},
+            examined=frozenset(),
+            has_diverged=True,
+        )
 
     def __call__(
         self, exam: Exam, edge_models: dict[int, Weights], connected: Callable[[], Vehicles]
@@ -119,11 +140,10 @@ class Examiner:
             test = {str(k): float(v) for k, v in self.evaluation.measure(examination).items()}
         if goal.metric not in test:
             raise InputError(f"objective: its metric {goal.metric} is not among {', '.join(test)}")
-        if not math.isfinite(test.get("loss", 0) + test[goal.metric]):
-            raise RunError(DIVERGED)
+        has_diverged = not math.isfinite(test.get("loss", 0) + test[goal.metric])
+        test = {name: value if math.isfinite(value) else math.nan for name, value in test.items()}
         test.setdefault("loss", math.nan)
-        steers_apart = self.problem.job.settings.train.validation_share
-        marks = examination.marks if steers_apart else examination.known_marks
+        marks = examination.marks if self._steers_apart else examination.known_marks
         columns = {f"test_{name}": value for name, value in test.items()}
         columns |= {f"validation_{name}": v for name, v in (marks.validation or {}).items()}
         columns["accuracy"] = goal.score(test[goal.metric])
@@ -137,6 +157,7 @@ class Examiner:
             columns=columns,
             of_edges=examination.of_edges(),
             examined=marks.examined.union(examination.by_vehicle),
+            has_diverged=has_diverged,
         )
 
     def state_dict(self) -> dict[str, Any]:

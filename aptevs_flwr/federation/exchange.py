@@ -32,6 +32,7 @@ class Exchange:
         self.usual = experiment.instruction(plan)
         self.store = experiment.store.draft()
         self.notes: list[str] = []
+        self.diverged_fits = 0
         self._stages = in_stages(plan.events) if experiment.keeps_state else [plan.events]
         self._memories: dict[int, EdgeMemory] = {}  # as each one's last reply left it
         self._discarded: set[int] = set()
@@ -109,6 +110,7 @@ class Exchange:
             self.discard(edge, f"rejected edge {edge}'s model: {fault}")
             return
         self.notes += [f"{note:.2000}" for note in reply.notes]
+        self.diverged_fits += reply.diverged_fits
         self.store.updates |= reply.updates
         merged = {share.key for share in shares_in(self._stages[0][edge])}
         self.store.note_verdicts({k: v for k, v in reply.verdicts.items() if k in merged})

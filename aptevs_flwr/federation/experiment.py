@@ -15,7 +15,7 @@ from aptevs_flwr.federation.evaluation import DIVERGED, Examiner, Measures
 from aptevs_flwr.federation.kinds import kind_of
 from aptevs_flwr.federation.ledger import Bill, Ledger
 from aptevs_flwr.federation.messages import Config, Instruction, Update
-from aptevs_flwr.federation.problem import Exam, Problem
+from aptevs_flwr.federation.problem import Exam, Problem, UnknownLabels
 from aptevs_flwr.federation.rehearsal import rehearse
 from aptevs_flwr.federation.rows import FinishedRound, Row
 from aptevs_flwr.federation.rules import built_rule
@@ -85,7 +85,8 @@ class Experiment:
         first = Exam(round=0, weights=self.weights, rule=self._cloud_rule(), states={})
         self.evaluation = Examiner(problem, first, partial(self._connected, 0.0))
         self.scenario = scenario_of(self.job, chain, timing, self.evaluation.goal, facts)
-        self.dispatcher = Dispatcher(settings, self.scenario, self.road, problem.labels, timing)
+        labels = UnknownLabels() if settings.is_private else problem.labels
+        self.dispatcher = Dispatcher(settings, self.scenario, self.road, labels, timing)
         self.dispatcher.check_state_is_plain()
         self.timeline = Timeline(timing, self.dispatcher)
         self.ledger = Ledger(settings, self.scenario, self.evaluation.first)
@@ -151,7 +152,7 @@ class Experiment:
     def fit_config(self, number: int, earlier_length: float) -> Config:
         train = self.problem.job.settings.train
         config: Config = {"lr": train.lr * train.lr_decay**earlier_length}
-        return config | dict.fromkeys(ROUND_KEYS, number) | self.problem.fit_config
+        return config | dict.fromkeys(ROUND_KEYS, number) | self.problem.fit_config(number)
 
     def instruction(self, plan: Plan) -> Instruction:
         """What every vehicle is told in this round, unless a rule says otherwise."""
@@ -164,14 +165,15 @@ class Experiment:
         return float(working / max(connected.sum(), 1))
 
     def finish_round(
-        self, plan: Plan, weights: Weights, store: Store, absent: set[int]
+        self, plan: Plan, weights: Weights, store: Store, absent: set[int], diverged_fits: int = 0
     ) -> FinishedRound:
         """`store` holds each sound update that was merged in this round or is carried on."""
-        if not aggregation.is_finite(weights, self.weights):
-            raise RunError(DIVERGED)
+        is_finite = aggregation.is_finite(weights, self.weights)
         updates = store.updates
         merged = [(w, updates[w.key]) for w in plan.settled if w.arrives and w.key in updates]
-        measures = self._evaluated(weights, store)
+        measures = self._evaluated(weights, store) if is_finite else self.evaluation.of_no_model()
+        if measures.has_diverged or (diverged_fits and not updates):
+            self._note_divergence()
         bill = self.ledger.book(plan, measures, [(u.loss, work.samples) for work, u in merged])
         self.ledger.flags = self.ledger.flags or self.audit.findings(plan.widths)
 
@@ -194,14 +196,20 @@ class Experiment:
             metrics=self._metric_rows(merged, measures),
         )
 
+    def _note_divergence(self) -> None:
+        """It is a result, unless it comes at once and nothing was meant to do harm."""
+        if not self.round and not self.settings.studies_harm:
+            raise RunError(DIVERGED)
+        self.ledger.has_diverged = True
+
     def _evaluated(self, weights: Weights, store: Store) -> Measures:
         exam = Exam(round=self.round + 1, weights=weights, rule=self.rule, states=store.vehicles)
-        coming = Instruction(
-            weights=weights, config=self.fit_config(self.round + 2, self.timeline.length)
-        )
-        of_edges = edge_models.own_models(
-            store.edges, coming, self.rule, self.settings.cloud_mixing
-        )
+        of_edges = {}
+        if store.edges:
+            config = self.fit_config(self.round + 2, self.timeline.length)
+            coming = Instruction(weights=weights, config=config)
+            mixing = self.settings.cloud_mixing
+            of_edges = edge_models.own_models(store.edges, coming, self.rule, mixing)
         return self.evaluation(exam, of_edges, partial(self._connected, self.timeline.time_s))
 
     def secrets_of(self, vehicles: np.ndarray) -> dict[str, np.ndarray]:
@@ -233,7 +241,7 @@ class Experiment:
             "m": plan.decision.m,
             "n": max(seats.values()),
             "accuracy": columns["accuracy"],
-            "loss": self.ledger.loss,
+            "loss": self.ledger.training_loss,
             "adc": bill.adc,
             "delay_s": bill.delay_s,
             "energy_j": bill.energy_j,

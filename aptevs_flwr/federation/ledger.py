@@ -33,7 +33,9 @@ class Ledger:
         self.at_trace_end = getattr(settings.traffic, "at_end", None)
         self.round = 0
         self.accuracy = first.accuracy
-        self.loss = first.loss  # of the last round that merged something
+        self.loss = first.loss  # the training loss or, where vehicles report none, the test's
+        self.training_loss = math.nan  # of the last round that merged something
+        self.has_diverged = False
         self.columns = first.columns  # the last evaluation's
         self.totals = dict.fromkeys(Bill.__annotations__, 0.0)
         self.flags: list[str] = []  # reasons to doubt the cost
@@ -58,7 +60,7 @@ class Ledger:
         )
         if merged_losses:  # Eq. 3 and 5; a user's app need not report its loss
             losses, samples = zip(*merged_losses, strict=True)
-            loss = float(np.average(losses, weights=samples))
+            self.training_loss = loss = float(np.average(losses, weights=samples))
             self.loss = loss if math.isfinite(loss) else measures.loss
         if merged_losses and plan.merges:
             self._count_toward_stopping(plan.length)
@@ -80,6 +82,8 @@ class Ledger:
 
     def stop_reason(self, time_s: float) -> str | None:
         limits = self.limits
+        if self.has_diverged:
+            return "diverged"
         if self._has_learned and has_converged(self._losses, self.accuracy, self.scenario.stop):
             return "target"
         if self.round >= limits.max_rounds:
@@ -104,6 +108,8 @@ class Ledger:
             "round": self.round,
             "accuracy": self.accuracy,
             "loss": self.loss,
+            "training_loss": self.training_loss,
+            "has_diverged": self.has_diverged,
             "reported": self.columns,
             "totals": self.totals,
             "flags": self.flags,
@@ -117,6 +123,8 @@ class Ledger:
         self.round = state["round"]
         self.accuracy = state["accuracy"]
         self.loss = state["loss"]
+        self.training_loss = state["training_loss"]
+        self.has_diverged = state["has_diverged"]
         self.columns = self.columns | state["reported"]
         self.totals = state["totals"]
         self.flags = state["flags"]

@@ -68,6 +68,11 @@ class Update:
     norm: float = float("nan")  # of its change to the trained arrays
     verdict: float = float("nan")  # of the rule that merged it
     is_change: bool = False  # if so, its trained arrays hold differences from its start
+    has_diverged: bool = False  # if so, it has no arrays
+
+    def without_reports(self) -> "Update":
+        """As it may leave a vehicle under privacy, whose noise is on the arrays alone."""
+        return Update(arrays=self.arrays, samples=self.samples)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,3 +154,4 @@ class EdgeReply:
     states: dict[int, Blob]
     rule: Blob | None
     notes: list[str]
+    diverged_fits: int = 0

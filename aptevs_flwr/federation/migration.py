@@ -21,8 +21,12 @@ from aptevs_flwr.support.packing import pack, unpack
 
 
 def migrated(state: dict[str, Any], job: Job, rule: Rule) -> dict[str, Any]:
-    if "store" in state:
-        return state
+    if "store" not in state:
+        state = _as_format_3(state, job, rule)
+    return {"training_loss": state["loss"], "has_diverged": False} | state
+
+
+def _as_format_3(state: dict[str, Any], job: Job, rule: Rule) -> dict[str, Any]:
     old = _OldLayout(job, len(state["weights"]))
     changes = plugins.build("timing", job.settings.timing).merges_changes
     updates = {

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from aptevs_flwr.federation.aggregation import streamed_mean
 from aptevs_flwr.learning.layout import Layout, Named, Role
 from aptevs_flwr.support.packing import unpack
 
@@ -24,11 +23,3 @@ class PrivateArrays:
     def of(self, vehicle: int, stored: dict[int, bytes]) -> Named:
         has_own = self.first and vehicle in stored
         return self.among(unpack(stored[vehicle])) if has_own else self.first
-
-    def mean(self, stored: dict[int, bytes]) -> Named:
-        """Over the vehicles that have trained and are remembered."""
-        if not self.first:
-            return {}
-        each = (unpack(stored[vehicle]).get(_KEY) for vehicle in sorted(stored))
-        mean = streamed_mean(((list(own.values()), 1) for own in each if own), len(stored))
-        return dict(zip(self.first, mean, strict=True)) if mean else self.first

@@ -22,6 +22,15 @@ class Labels(Protocol):
     def label_counts(self, vehicle: int, samples: int, zone: int) -> np.ndarray: ...
 
 
+class UnknownLabels:
+    """Where the cloud cannot know a vehicle's labels, or may not."""
+
+    classes = 1
+
+    def label_counts(self, vehicle: int, samples: int, zone: int) -> np.ndarray:
+        return np.array([samples])
+
+
 @dataclass(frozen=True, kw_only=True)
 class Exam:
     """What an evaluation may draw on. `states` is the store's own, and may be written to."""
@@ -53,8 +62,13 @@ class Problem(Protocol):
     labels: Labels
     data_digests: dict[str, str]
     keeps_state: bool  # whether its vehicles may remember something between fits
-    fit_config: Config  # replaces the usual values
     notes: list[str]  # for the user; the run takes them from here
+
+    def fit_config(self, round: int) -> Config:
+        """What replaces the usual values in this cloud round, counted from 1."""
+
+    def rows_of(self, vehicle: int, samples: int, zone: int) -> np.ndarray:
+        """Numbers for the data of a fit. Two fits that share a number may share a sample."""
 
     def rehearse(self, instruction: Instruction, names: RecordNames) -> Update:
         """An update of the kind that vehicles will send. What it finds may revise `job`."""
@@ -67,8 +81,8 @@ class Problem(Protocol):
     def goal(self, metrics: Metrics) -> Goal:
         """What stop.target is for, given the first test's metrics."""
 
-    def named(self, weights: Weights, states: dict[int, bytes]) -> Named:
-        """What goes into model.pt."""
+    def named(self, weights: Weights) -> Named:
+        """What goes into model.pt. Private arrays have their first values."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +102,7 @@ class Result:
     samples: float  # its weight in a mean
     metrics: Config
     notes: list[str] = field(default_factory=list)
+    has_diverged: bool = False
 
 
 class Learner(Protocol):

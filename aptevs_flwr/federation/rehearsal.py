@@ -1,8 +1,8 @@
 """One made-up round on spare rules, so that what cannot work is refused before the first."""
 
-import traceback
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,10 @@ from aptevs_flwr.learning.chain import Chain
 from aptevs_flwr.learning.layout import Role
 from aptevs_flwr.learning.trainer import Weights
 from aptevs_flwr.settings.schema import flatten
-from aptevs_flwr.support.errors import InputError, RunError, blame
+from aptevs_flwr.support.errors import InputError, RunError, blame, raised_by_user
 from aptevs_flwr.timeline.timings import Timing
 
+_MEAN_TRIAL_CLIENTS = 10
 RULES = ("cloud_rule", "edge_rule")
 _SAMPLING = ("fraction_fit", "fraction_train", "min_fit_clients", "min_train_nodes")
 
@@ -62,6 +63,8 @@ def rehearse(problem: Problem, chain: Chain, timing: Timing, config: Config) -> 
     chain.check(job.layout)
     job = replace(job, record_names=names)
     update = replace(update, arrays=[*update.arrays, *weights[len(update.arrays) :]])
+    if chain.is_private:
+        update = update.without_reports()
     notes: list[str] = []
     for key in keys:
         stage = _Stage(key, Instruction(weights=weights, config=config), update, timing, chain)
@@ -98,9 +101,7 @@ def _is_flowers(error: BaseException) -> bool:
     """Whether Flower's own code or our checks raised it. A user's may just need real updates."""
     if error.__cause__ is None:
         return True
-    files = [frame.filename for frame in traceback.extract_tb(error.__cause__.__traceback__)]
-    own = [name for name in files if "site-packages" not in name or "/flwr/" in name]
-    return "/flwr/" in own[-1] or "/aptevs_flwr/" in own[-1]
+    return not raised_by_user(error.__cause__)
 
 
 class _Stage:
@@ -193,6 +194,12 @@ class _Stage:
     def _check_privacy(self, job: Job, strategy: Any) -> None:
         inner, codec = state.layers_of(strategy)[-1], self.chain.codec
         clips_at_clients = privacy.trusted_bound(strategy) is not None
+        is_bounded = privacy.is_private(strategy) and not job.settings.privacy.noise_only
+        if is_bounded:
+            self.notes.append(
+                f"{self.key} weighs its clients equally and sets its noise for as many as arrive,"
+                " since its bound for privacy needs both"
+            )
         reasons = {
             "a transform's own arrays would pass it by": job.layout.places(Role.AUXILIARY),
             "the optimiser in it would step on the model's buffers": (
@@ -208,9 +215,36 @@ class _Stage:
             "a stale update was clipped around an earlier model": (
                 clips_at_clients and self.timing.merges_stale_updates
             ),
+            f"its noise is set for a mean, and {type(inner).__name__} makes something else": (
+                is_bounded and not self._takes_the_mean(job)
+            ),
         }
         if reason := next((reason for reason, holds in reasons.items() if holds), None):
             raise InputError(f"{self.key}: its bound for privacy would not hold, since {reason}")
+
+    def _takes_the_mean(self, job: Job) -> bool:
+        """Whether the strategy inside a wrapper does, twice in a row, so that momentum shows."""
+        rule, weights, trained = self._spare(job), self.first.weights, job.layout.trained
+        rule.strategy = rule.api.strategy = state.layers_of(rule.strategy)[-1]
+        steps = [0.0] * (_MEAN_TRIAL_CLIENTS - 2) + [0.25, 1.0]  # which any trimming would change
+        for _ in range(2):
+            current = replace(self.first, weights=weights)
+            *models, mean = (
+                [
+                    array + step if moves else array
+                    for array, moves in zip(weights, trained, strict=True)
+                ]
+                for step in (*steps, sum(steps) / len(steps))
+            )
+            updates = (replace(self.update, arrays=arrays) for arrays in models)
+            try:
+                weights = rule.merge(current, list(map(outcome_of, range(len(steps)), updates)), 1)
+            except RunError:
+                return False
+            pairs = compress(zip(weights, mean, strict=True), trained)
+            if not all(np.allclose(one, other, rtol=1e-3, atol=1e-3) for one, other in pairs):
+                return False
+        return True
 
     def _check_result(self, trial: _Trial) -> None:
         strategy = state.layers_of(trial.rule.strategy)[-1]

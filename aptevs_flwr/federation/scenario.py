@@ -47,4 +47,5 @@ def scenario_of(job: Job, chain: Chain, timing: Timing, goal: Goal, road: RoadFa
         sets_steps=job.sets_steps,
         block_hz=band.block_hz,
         multicast=band.multicast,
+        reports_losses=not settings.is_private,
     )

@@ -9,7 +9,7 @@ from flwr.client import NumPyClient
 from aptevs_flwr.federation import wire
 from aptevs_flwr.federation.kinds import kind_of
 from aptevs_flwr.federation.messages import HostInstruction, HostReply, Job, Task, Update
-from aptevs_flwr.federation.problem import Learner, Lesson
+from aptevs_flwr.federation.problem import Learner, Lesson, Result
 from aptevs_flwr.learning.chain import Chain, Passage
 from aptevs_flwr.learning.datasets import Dataset
 from aptevs_flwr.learning.trainer import Weights
@@ -52,6 +52,24 @@ def _lesson(task: Task, start: Weights, instruction: HostInstruction) -> Lesson:
     return Lesson(task=task, fit=fit, slot=instruction.slot, states=states)
 
 
+def _uploaded(passage: Passage, result: Result) -> Update:
+    """What reaches the edge of a finished fit."""
+    fit = passage.fit
+    if result.has_diverged and not passage.is_private:
+        return Update(arrays=[], samples=result.samples, has_diverged=True)
+    # Under privacy, even a divergence must not show, so it counts as no change.
+    trained = fit.start if result.has_diverged else result.weights
+    fit.weights = [*trained, *fit.start[len(trained) :]]
+    fit.metrics |= result.metrics
+    with np.errstate(over="ignore", invalid="ignore"):  # the edge rejects what overflows
+        passage.call("after_fit")
+        passage.call("after_upload")
+    update = Update(
+        arrays=fit.weights, samples=result.samples, metrics=fit.metrics, loss=result.loss
+    )
+    return update.without_reports() if passage.is_private else update
+
+
 class VehicleClient(NumPyClient):
     def __init__(self, data: Dataset | None = None) -> None:
         """`data` stands in for the training files, on a machine that lacks them."""
@@ -86,22 +104,9 @@ class VehicleClient(NumPyClient):
             passage.call("before_fit")
         results = learner.train(lessons, instruction.setting.threads)
 
-        updates, states = [], {}
-        for lesson, passage, result in zip(lessons, passages, results, strict=True):
-            fit = lesson.fit
-            fit.weights = [*result.weights, *fit.start[len(result.weights) :]]
-            fit.metrics |= result.metrics
-            passage.call("after_fit")
-            passage.call("after_upload")
-            updates.append(
-                Update(
-                    arrays=fit.weights,
-                    samples=result.samples,
-                    metrics=fit.metrics,
-                    loss=result.loss,
-                )
-            )
-            if lesson.states or lesson.task.state:
-                states[fit.vehicle] = _packed(lesson.states)
-        notes = [note for result in results for note in result.notes]
-        return HostReply(updates=updates, states=states, notes=list(dict.fromkeys(notes)))
+        updates = list(map(_uploaded, passages, results))
+        return HostReply(
+            updates=updates,
+            states={x.fit.vehicle: _packed(x.states) for x in lessons if x.states or x.task.state},
+            notes=list(dict.fromkeys(note for result in results for note in result.notes)),
+        )

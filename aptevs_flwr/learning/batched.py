@@ -13,6 +13,7 @@ from aptevs_flwr.learning import tensors
 from aptevs_flwr.learning.datasets import Dataset
 from aptevs_flwr.learning.determinism import fix_arithmetic
 from aptevs_flwr.learning.feeds import Feed
+from aptevs_flwr.learning.layout import Role
 from aptevs_flwr.learning.shards import LocalWork
 from aptevs_flwr.learning.trainer import Sgd, Trained, Weights
 from aptevs_flwr.support.interrupts import check_interrupt
@@ -26,8 +27,9 @@ def _scores(
 
 def can_batch(module: nn.Module, shape: tuple[int, ...], device: torch.device, bf16: bool) -> bool:
     """False for dropout, tied weights, control flow that depends on data, and mixed types."""
-    module = tensors.copy_of(module).to(device).train()
-    if any(entry.tied_to for entry in tensors.layout_of(module).entries):
+    module = tensors.copy_of(module, shares_frozen=device.type == "cpu").to(device).train()
+    entries = tensors.layout_of(module).entries
+    if any(e.tied_to or (e.narrow_type and e.role is not Role.FROZEN) for e in entries):
         return False
     if any(vars(parameter) for parameter in module.parameters()):  # stacked tensors lack these
         return False

@@ -14,7 +14,7 @@ from aptevs_flwr.learning.shards import DataEdit
 from aptevs_flwr.learning.trainer import Weights
 from aptevs_flwr.learning.transforms import Size, Transform, VehicleFit
 from aptevs_flwr.settings import plugins
-from aptevs_flwr.settings.schema import Settings
+from aptevs_flwr.settings.schema import UNCOVERED, Settings
 from aptevs_flwr.support.errors import InputError, RunError, blame
 from aptevs_flwr.support.seeding import stream
 
@@ -52,6 +52,7 @@ class Chain:
     def __init__(self, settings: Settings) -> None:
         """It keeps no seed, since policies reach it through their estimates."""
         self.parts = {name: part for key in _KINDS for name, part in _built(settings, key).items()}
+        self.is_private = settings.is_private
 
     @property
     def codec(self) -> Codec:
@@ -77,11 +78,17 @@ class Chain:
             with blame(name):
                 part.check(layout)
 
-    def account(self, fits: np.ndarray) -> Named:
+    def account(self, fits: np.ndarray, exposures: np.ndarray | None) -> Named:
+        """Privacy goes by the fits that a vehicle's rows were in, and else states nothing."""
         columns: Named = {}
         for name, part in self.parts.items():
             with blame(name):
-                columns |= part.account(fits)
+                if name != "privacy":
+                    columns |= part.account(fits)
+                elif exposures is not None:
+                    columns |= part.account(exposures)
+                else:
+                    columns |= {key: np.full(len(fits), np.nan) for key in part.account(fits)}
         return columns
 
     def auxiliary(self, layout: Layout, weights: Weights) -> Named:
@@ -110,6 +117,8 @@ class Passage:
         """`states` is what each transform has of this vehicle, and `common` of all in this slot."""
         self.parts, self.fit, self.states = chain.parts, fit, states
         self.seed, self.slot, self.common = seed, slot, common
+        self.is_private = chain.is_private
+        self._received = list(fit.start)  # what the edge knows the vehicle to have
         # Not a method, or each fit's arrays would wait for the garbage collector.
         self._generator = partial(_generator, {}, seed, fit.vehicle, slot)
 
@@ -119,6 +128,8 @@ class Passage:
             if getattr(type(part), hook) is getattr(Transform, hook):
                 continue
             fit.state = self.states.pop(name, None)
+            if self.is_private:
+                self._close_bypasses(name, hook)
             fit._generator = partial(self._generator, name)
             key = (name, hook, *map(id, fit.sent))
             fit._for_all = partial(_for_all, self.common, key, self.seed, self.slot)
@@ -126,6 +137,8 @@ class Passage:
             with blame(name):
                 getattr(part, hook)(fit)
                 self._keep_shapes(name, fit.start if hook == "before_fit" else fit.weights)
+            if (name, hook) == ("download_compression", "before_fit"):
+                self._received = list(fit.start)
             if fit.state is not None:
                 self.states[name] = fit.state
             if fit.state is not None and not part.keeps_state:
@@ -136,6 +149,15 @@ class Passage:
                 raise RunError(f"{name} set fit.edit_data, so it needs edits_data = True")
             if edit and fit.edit_data and fit.edit_data is not edit:
                 fit.edit_data = partial(_in_turn, edit, fit.edit_data)
+
+    def _close_bypasses(self, name: str, hook: str) -> None:
+        """Nothing that a transform has learned from the data may go round the noise."""
+        fit = self.fit
+        if (name, hook) == ("privacy", "after_fit"):  # a transform may have replaced the start
+            fit.start = list(self._received)
+            fit.metrics = {}
+        if hook == "after_upload" and name != "privacy" and fit.state is not None:
+            raise InputError(f"{name} has its fit.state in after_upload, past the noise{UNCOVERED}")
 
     def _keep_shapes(self, name: str, arrays: Weights) -> None:
         layout = self.fit.layout

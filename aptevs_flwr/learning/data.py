@@ -1,7 +1,7 @@
 """What every dataset can tell, whether it lies in one array or is read a batch at a time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -11,7 +11,8 @@ from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.support.seeding import stream
 
 MAX_CLASSES = 10_000
-
+_LISTED = 20
+BLURRED = "would lose its differences as float32, in which models train; subtract its mean"
 Split = Literal["train", "test"]
 Trial = Callable[[Any, int], Any]  # runs a module, in its present mode, on so many samples
 
@@ -23,6 +24,7 @@ class Read(NamedTuple):
     labels: np.ndarray
     owners: np.ndarray | None = None  # the name of each row's vehicle
     understood: str = ""  # for the user, where a file leaves room for doubt
+    is_validation: np.ndarray | None = None  # the rows that the file itself holds out
 
 
 def on_zeros(shape: tuple[int, ...]) -> Trial:
@@ -47,11 +49,44 @@ def class_numbers(labels: np.ndarray, where: str) -> np.ndarray:
     return rows[:, 0].astype(np.int64)
 
 
+def is_blurred(numbers: np.ndarray) -> bool:
+    """Whether float32 would lose the differences in some column of these rows."""
+    if numbers.dtype.itemsize < 4 or numbers.dtype == np.float32 or not len(numbers):
+        return False
+    low, high = numbers.min(axis=0).astype(float), numbers.max(axis=0).astype(float)
+    size = np.maximum(abs(low), abs(high))
+    is_coarse = (size > 1e4) & (low < high) & (size * np.finfo("f4").eps > (high - low) / 50)
+    return bool((is_coarse | (size > np.finfo("f4").max)).any())
+
+
+def legend(names: Sequence[Any]) -> str:
+    """Which class each number stands for."""
+    listed = ", ".join(f"{number}={name}" for number, name in enumerate(names[:_LISTED]))
+    return f" ({listed}{', and so on in this order' * (len(names) > _LISTED)})"
+
+
+def without_gaps(labels: np.ndarray) -> tuple[np.ndarray, str]:
+    """Whole numbers such as 200, 404 and 500 become 0, 1 and 2, with a legend. Others stay."""
+    is_column = labels.dtype.kind in "iuf" and labels.size == len(labels) > 0
+    if not is_column or not np.isfinite(labels).all() or (labels % 1).any():
+        return labels, ""
+    names, numbers = np.unique(labels, return_inverse=True)
+    if np.array_equal(names, np.arange(len(names))):
+        return labels, ""
+    if len(names) > max(len(labels) / 2, _LISTED):
+        raise ValueError(
+            f"its {len(labels):,} labels have {len(names):,} different values, so they are hardly"
+            " classes; a quantity needs objective=regression"
+        )
+    return numbers.ravel(), legend([int(name) for name in names])
+
+
 class Data:
     """`labels` holds class numbers, or else a row of floats for each sample."""
 
     shape: tuple[int, ...]  # of a sample; empty where samples are no arrays of one shape
     understood = ""
+    is_validation: np.ndarray | None = None  # the rows that its file holds out
 
     def __init__(self, labels: np.ndarray, owners: np.ndarray | None) -> None:
         self.labels, self.owners = labels, owners

@@ -1,6 +1,7 @@
 """Data that say whose they are: a table with a label column, and LEAF's JSON."""
 
 import json
+from collections import Counter
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from aptevs_flwr.learning.data import Read, Split
+from aptevs_flwr.learning import labels, table_columns
+from aptevs_flwr.learning.data import BLURRED, Read, Split, is_blurred, without_gaps
 from aptevs_flwr.settings.schema import DataFile
 from aptevs_flwr.support.seeding import stream
 from aptevs_flwr.tables import files
@@ -17,116 +19,109 @@ from aptevs_flwr.tables.table import Table, find_table
 from aptevs_flwr.tables.units import plain
 
 MAX_BYTES = 4_000_000_000
-NAMES = {
-    "label": ("label", "labels", "target", "class", "y"),
-    "vehicle": tuple(
-        stem + ending
-        for stem in ("vehicle", "car", "driver", "client", "user")
-        for ending in ("", "id")
-    ),
-    "split": ("split",),
-}
-_COUNTERS = ("id", "index", "row", "unnamed0")
+_LEAF_FOLDERS = {"train": "train", "test": "test", "val": "validation"}
+_WIDEST_OFFSET = 1000  # deviations from 0, past which float32 blurs a feature
+_FLOAT32_RANGE = (1e-30, 1e30)
 
 
 class _Whole(NamedTuple):
     samples: np.ndarray
     labels: np.ndarray
     owners: np.ndarray | None
-    is_test: np.ndarray
+    split: np.ndarray  # for each row: train, validation or test
     understood: str
 
 
-def _test_rows(owners: np.ndarray | None, count: int, share: float) -> np.ndarray:
-    """That share of each owner's rows, the same for every seed."""
+def _drawn_split(owners: np.ndarray | None, count: int, share: float) -> np.ndarray:
+    """That share of each owner's rows is for testing, the same for every seed."""
     groups = np.zeros(count) if owners is None else owners
     draws = pd.Series(stream(0, "test rows").random(count)).groupby(groups)
     sizes = draws.transform("size")
-    return (draws.rank() <= (share * sizes).round().clip(upper=sizes - 1)).to_numpy()
+    is_test = draws.rank() <= (share * sizes).round().clip(upper=sizes - 1)
+    return np.where(is_test, "test", "train")
 
 
-def _as_labels(values: pd.Series, as_classes: bool) -> tuple[np.ndarray, str]:
-    numbers = numbers_of(values)
-    if np.isfinite(numbers).all() and (not as_classes or numbers.min() >= 0):
-        return numbers, ""
-    if not as_classes:
-        refuse_first(values[~np.isfinite(numbers)], "is no number, which this objective needs")
-    codes, names = pd.factorize(as_text(values), sort=True)
-    listed = ", ".join(f"{number}={name}" for number, name in enumerate(names[:10]))
-    return codes, f" ({listed}{', …' * (len(names) > 10)})"
+def _within_float32(cells: pd.Series, numbers: np.ndarray, is_basis: np.ndarray) -> np.ndarray:
+    """Standardises now, in the file's precision, a feature that float32 would blur."""
+    deviation = numbers[is_basis].std()
+    is_near_zero = abs(numbers[is_basis].mean()) <= _WIDEST_OFFSET * deviation
+    if is_near_zero and _FLOAT32_RANGE[0] < deviation < _FLOAT32_RANGE[1]:
+        return numbers
+    if cells.dtype.kind == "i":  # nanoseconds since 1970 are too long even for float64
+        numbers = (cells - cells.iloc[0]).to_numpy(float)
+    centred = numbers - numbers[is_basis][0]
+    centred -= centred[is_basis].mean()
+    return centred / (centred[is_basis].std() or 1)
 
 
-def _special_columns(table: Table, told: DataFile) -> dict[str, int]:
-    ignored = {table.place_of(name, "task.ignore") for name in told.ignore}
-    places = {
-        key: table.place_of(name, f"task.{key}")
-        for key, name in (("label", told.label), ("vehicle", told.vehicle))
-        if name
-    }
-    free = [i for i in range(len(table.header)) if i not in {*ignored, *places.values()}]
-    for key in (key for key in NAMES if key not in places):
-        found = [i for i in free if plain(table.header[i]) in NAMES[key]]
-        if key == "label" and any(plain(name) == "x" for name in table.header):
-            found = [i for i in found if plain(table.header[i]) != "y"]  # it may be a position
-        if len(found) > 1:
-            choices = " or ".join(f"task.{key}={table.header[i].strip()}" for i in found)
-            raise ValueError(f"several columns could be the {key}; set {choices}")
-        places |= {key: found[0]} if found else {}
-    if "label" not in places:
-        raise ValueError(f"no column is called label; set task.label to one of {table.listed}")
-    return places
-
-
-def _features(table: Table, rows: pd.DataFrame, places: list[int]) -> np.ndarray:
+def _features(
+    table: Table, told: DataFile, rows: pd.DataFrame, places: list[int], split: np.ndarray
+) -> np.ndarray:
+    is_basis = split == ("test" if told.standardise == "test" else "train")
+    standardises = told.standardise and is_basis.any()
     samples = np.empty((len(rows), len(places)), np.float32)
     for column, place in enumerate(places):
         name = table.header[place].strip()
-        if plain(name) in _COUNTERS:
-            raise ValueError(
-                f"{name} is no feature; set 'task.ignore=[{name}]', or task.vehicle={name} if it"
-                " names the vehicles"
-            )
-        samples[:, column] = numbers_of(rows[place])
+        numbers = numbers_of(rows[place])
         refuse_first(
-            rows[place][~np.isfinite(samples[:, column])],
+            rows[place][~np.isfinite(numbers)],
             f"in column {name} is no number; mend it, or set 'task.ignore=[{name}]'",
         )
+        if standardises and not told.as_format_3:
+            numbers = _within_float32(rows[place], numbers, is_basis)
+        elif not told.as_format_3 and is_blurred(numbers):
+            raise ValueError(f"column {name} {BLURRED}, or set task.standardise=true")
+        samples[:, column] = numbers
+    if standardises:
+        deviation = samples[is_basis].std(axis=0, dtype=float)
+        samples -= samples[is_basis].mean(axis=0, dtype=float)
+        samples /= np.where(deviation > 0, deviation, 1)
     return samples
 
 
+def _found_table(path: Path, told: DataFile) -> Table:
+    wanted = {plain(told.label)} if told.label else table_columns.NAMES["label"]
+    table = find_table(
+        path, MAX_BYTES, lambda cells: not wanted.isdisjoint(map(plain, cells)), told.header
+    )
+    if not told.as_format_3:
+        table_columns.check_header(table, told)
+    return table
+
+
 def _read_table(path: Path, told: DataFile, as_classes: bool) -> _Whole:
-    wanted = {plain(told.label)} if told.label else set(NAMES["label"])
-    table = find_table(path, MAX_BYTES, lambda cells: not wanted.isdisjoint(map(plain, cells)))
-    special = _special_columns(table, told)
-    left_out = {*special.values(), *(table.place_of(name, "task.ignore") for name in told.ignore)}
-    # A column without a name is the row number that pandas writes, or a spreadsheet's margin.
-    places = [i for i, name in enumerate(table.header) if i not in left_out and name.strip()]
-    rows = table.rows(special | {place: place for place in places}, text=("vehicle", "split"))
+    table = _found_table(path, told)
+    special = table_columns.special_columns(table, told)
+    names = {key: table.header[place].strip() for key, place in special.items()}
+    others = table_columns.other_columns(table, told, special)
+    rows = table.rows(special | {place: place for place in others}, text=("vehicle", "split"))
+    places = table_columns.feature_columns(table, told, rows, others)
+    is_unlabelled = np.zeros(len(rows), bool)
+    if not told.as_format_3:
+        is_unlabelled = labels.unlabelled(rows["label"], told, as_classes)
+        rows = rows[~is_unlabelled]
     if len(rows) < 2 or not places:
-        raise ValueError("it needs at least two rows, and a column besides the label")
+        raise ValueError("it needs at least two rows with a label, and a column besides that")
     for key in special:
         refuse_first(rows[key][rows[key].isna()], f"stands where the {key} should")
     owners = as_text(rows["vehicle"]).to_numpy(str) if "vehicle" in special else None
-    if "split" in special:
-        split = as_text(rows["split"]).str.lower()
-        refuse_first(rows["split"][~split.isin(["train", "test"])], "is neither train nor test")
-        is_test = (split == "test").to_numpy(bool)
+    if "split" not in special:
+        split = _drawn_split(owners, len(rows), told.test_share)
+    elif "test_share" in told.model_fields_set and not told.as_format_3:
+        raise ValueError(f"task.test_share has no effect, since column {names['split']} decides")
     else:
-        is_test = _test_rows(owners, len(rows), told.test_share)
-    samples = _features(table, rows, places)
-    if told.standardise and not is_test.all():
-        deviation = samples[~is_test].std(axis=0, dtype=float)
-        samples -= samples[~is_test].mean(axis=0, dtype=float)
-        samples /= np.where(deviation > 0, deviation, 1)
-    labels, legend = _as_labels(rows["label"], as_classes)
-    names = {key: table.header[place].strip() for key, place in special.items()}
-    understood = (
-        f"{len(places)} {'standardised ' * told.standardise}features"
-        f" ({', '.join(table.header[place].strip() for place in places):.120}),"
-        f" labels from {names['label']}{legend}"
-    )
-    whose = f", vehicles from {names['vehicle']}" if "vehicle" in names else ""
-    return _Whole(samples, labels, owners, is_test, understood + whose)
+        split = table_columns.split_of(names["split"], rows["split"])
+    samples = _features(table, told, rows, places, split)
+    numbers, legend = labels.as_labels(rows["label"], told, as_classes)
+    listed = ", ".join(table.header[place].strip() for place in places)
+    parts = [
+        f"{len(places)} {'standardised ' * bool(told.standardise)}features ({listed:.120})",
+        f"labels from {names.pop('label')}{legend}",
+        *(f"{key}s from {name}" for key, name in names.items()),
+    ]
+    if is_unlabelled.any():
+        parts.append(f"without {is_unlabelled.sum():,} rows that have no label")
+    return _Whole(samples, numbers, owners, split, ", ".join(parts))
 
 
 def _leaf_samples(values: list[Any]) -> np.ndarray:
@@ -149,8 +144,8 @@ def _leaf_samples(values: list[Any]) -> np.ndarray:
 
 def _read_leaf(path: Path, told: DataFile, as_classes: bool) -> _Whole:
     parts: list[Any] = []
-    labels, owners, is_test = [], [], []
-    for file in leaf_files(path):
+    targets, owners, splits = [], [], []
+    for file in leaf_files(path, told):
         with files.opened(file, MAX_BYTES) as content:
             document = json.load(content)
         try:
@@ -159,24 +154,30 @@ def _read_leaf(path: Path, told: DataFile, as_classes: bool) -> _Whole:
                     raise ValueError(f"user {user} has {len(own['x'])} x and {len(own['y'])} y")
                 is_text = not own["x"] or isinstance(own["x"][0], str)
                 parts += own["x"] if is_text else list(_leaf_samples(own["x"]))
-                labels += own["y"]
+                targets += own["y"]
                 owners += [user] * len(own["y"])
-                is_test += [path.is_dir() and file.parent.name == "test"] * len(own["y"])
+                splits += [_LEAF_FOLDERS.get(file.parent.name)] * len(own["y"])
         except (KeyError, TypeError, AttributeError):
             raise ValueError(
                 f"{file.name} is not LEAF's JSON, whose user_data holds each user's x and y"
             ) from None
-    if not labels:
+    if not targets:
         raise ValueError("it holds no samples")
-    names, values = np.array(owners), pd.Series(labels)
-    tested = np.array(is_test) if path.is_dir() else _test_rows(names, len(names), told.test_share)
-    is_text = all(isinstance(label, str) for label in labels)
-    numbers = pd.factorize(values, sort=True)[0] if is_text else np.array(labels)
-    return _Whole(_leaf_samples(parts), numbers, names, tested, "LEAF's users as vehicles")
+    names = np.array(owners)
+    split = np.array(splits) if path.is_dir() else _drawn_split(names, len(names), told.test_share)
+    numbers, legend = np.array(targets), ""
+    if all(isinstance(target, str) for target in targets):
+        numbers = pd.factorize(pd.Series(targets), sort=True)[0]
+    elif as_classes and not told.as_format_3:
+        numbers, legend = without_gaps(numbers)
+    understood = f"LEAF's users as vehicles{', with classes' * bool(legend)}{legend}"
+    return _Whole(_leaf_samples(parts), numbers, names, split, understood)
 
 
-def leaf_files(path: Path) -> list[Path]:
-    return [*sorted(path.glob("train/*.json")), *sorted(path.glob("test/*.json"))] or [path]
+def leaf_files(path: Path, told: DataFile) -> list[Path]:
+    """The JSON files of a folder's splits, or else the one file."""
+    folders = ("train", "test") if told.as_format_3 else _LEAF_FOLDERS
+    return [file for name in folders for file in sorted(path.glob(f"{name}/*.json"))] or [path]
 
 
 @lru_cache(maxsize=1)  # for the other split
@@ -186,25 +187,26 @@ def _whole(path: Path, is_leaf: bool, told: DataFile, as_classes: bool, stamp: A
 
 def read(path: Path, is_leaf: bool, told: DataFile, as_classes: bool, split: Split) -> Read:
     with files.worded(f"task.path: {path}"):
-        stamp = tuple((file, file.stat().st_mtime_ns) for file in leaf_files(path))
+        stamp = tuple((file, file.stat().st_mtime_ns) for file in leaf_files(path, told))
         whole = _whole(path, is_leaf, told, as_classes, stamp)
         if split == "train":  # which is read last
             _whole.cache_clear()
-        if not (rows := whole.is_test == (split == "test")).any():
+        if not (whole.split == split).any():
             raise ValueError(f"it has no {split} rows")
+        rows = (whole.split == "test") == (split == "test")
         samples = whole.samples[rows]
         if told.image_size:
             sides = np.broadcast_to(told.image_size, 2).tolist()
             if samples[0].size % (sides[0] * sides[1]):
                 raise ValueError(f"task.image_size: a sample has {samples[0].size} numbers")
             samples = samples.reshape(len(samples), -1, *sides)
-    tests = int(whole.is_test.sum())
+    counts = Counter(whole.split.tolist())
+    held_out = f", {counts['validation']:,} to validate" * bool(counts["validation"])
+    sizes = f"{counts['train']:,} rows to train on{held_out} and {counts['test']:,} to test"
     return Read(
         samples,
         whole.labels[rows],
         owners=None if whole.owners is None else whole.owners[rows],
-        understood=files.understood(
-            path.name,
-            f"{len(rows) - tests:,} rows to train on and {tests:,} to test; {whole.understood}",
-        ),
+        understood=files.understood(path.name, f"{sizes}; {whole.understood}"),
+        is_validation=whole.split[rows] == "validation",
     )

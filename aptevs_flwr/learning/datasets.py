@@ -10,18 +10,25 @@ import numpy as np
 from numpy.lib import format as npy
 
 from aptevs_flwr.learning import sources
-from aptevs_flwr.learning.data import Data, Read, Split, class_numbers
+from aptevs_flwr.learning.data import BLURRED, Data, Read, Split, class_numbers, is_blurred
 from aptevs_flwr.settings.schema import Task
 from aptevs_flwr.support import scratch
 from aptevs_flwr.support.errors import InputError, writing_to
 from aptevs_flwr.support.offline import cache_home
+from aptevs_flwr.support.packing import FORMAT
 
 
 class Dataset(Data):
     def __init__(
-        self, samples: np.ndarray, labels: np.ndarray, task: Task, owners: np.ndarray | None = None
+        self,
+        samples: np.ndarray,
+        labels: np.ndarray,
+        task: Task,
+        owners: np.ndarray | None = None,
+        is_validation: np.ndarray | None = None,
     ) -> None:
         super().__init__(labels, owners)
+        self.is_validation = is_validation
         self.samples, self.shape = samples, samples.shape[1:]
         if {len(task.mean), len(task.std)} - {1, self.shape[0]}:
             raise InputError("task.mean and task.std take one value, or one for each channel")
@@ -55,11 +62,14 @@ class Dataset(Data):
         return torch.from_numpy(self.inputs(rows)), torch.from_numpy(self.labels[rows])
 
 
-def _checked(read: Read, where: str, as_labels: bool) -> list[np.ndarray]:
+def _checked(read: Read, where: str, as_labels: bool, may_blur: bool) -> list[np.ndarray]:
     """Its fields, as they are cached."""
     samples, labels = read.samples, read.labels
     if samples.ndim < 2 or labels.shape[:1] != samples.shape[:1] or not len(labels):
         raise InputError(f"{where}: samples {samples.shape} do not match labels {labels.shape}")
+    for what, numbers in (("a feature", samples), ("a target", labels)):
+        if not may_blur and numbers.dtype.kind in "iuf" and is_blurred(numbers):
+            raise InputError(f"{where}: {what} {BLURRED}")
     if as_labels:
         labels = class_numbers(labels, where)
     elif labels.dtype.kind in "iufb" and np.isfinite(labels).all():
@@ -71,13 +81,16 @@ def _checked(read: Read, where: str, as_labels: bool) -> list[np.ndarray]:
             raise InputError(f"{where}: samples must be finite numbers")
         samples = samples.astype(np.float32)
     owners = np.array([] if read.owners is None else read.owners, str)
-    return [np.ascontiguousarray(samples), labels, owners, np.array([read.understood])]
+    held_out = np.array([] if read.is_validation is None else read.is_validation, bool)
+    return [np.ascontiguousarray(samples), labels, owners, np.array([read.understood]), held_out]
 
 
 def _mapped(paths: list[Path], task: Task) -> Dataset:
-    labels, owners, understood = map(np.load, paths[1:])
+    labels, owners, understood, held_out = map(np.load, paths[1:])
     samples = np.asarray(np.load(paths[0], mmap_mode="r"))
-    data = Dataset(samples, labels, task, owners if len(owners) else None)
+    data = Dataset(
+        samples, labels, task, owners if len(owners) else None, held_out if held_out.any() else None
+    )
     data.understood = str(understood[0])
     return data
 
@@ -85,12 +98,13 @@ def _mapped(paths: list[Path], task: Task) -> Dataset:
 def load(task: Task, data_dir: str | None, split: Split, labels: bool = True) -> Dataset:
     source = sources.find(task, data_dir, split, labels)
     where = str(task.path or task.factory or source.files[0])
-    read = cache(lambda: _checked(Read(*source.read()), where, labels))
+    may_blur = bool((task.model_extra or {}).get("as_format_3"))
+    read = cache(lambda: _checked(Read(*source.read()), where, labels, may_blur))
     if source.files:
         stamps = [
             (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in source.files
         ]
-        key = repr((split, stamps, labels, task.model_extra))
+        key = repr((FORMAT, split, stamps, labels, task.model_extra))
     else:  # nothing but its result tells whether code has read other data this time
         key = repr(
             [(part.shape, part.dtype, hashlib.sha256(part.data).digest()) for part in read()]

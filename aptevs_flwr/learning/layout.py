@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -35,6 +35,8 @@ class Entry:
     shape: tuple[int, ...]
     dtype: str
     tied_to: str | None = None  # the earlier entry that is the same array
+    narrow_type: str | None = None  # the model's own, where NumPy lacks it and holds float32
+    is_constant: bool = False  # a buffer that a trial fit left as it was
 
     @classmethod
     def of(cls, name: str, array: np.ndarray, role: Role, tied_to: str | None = None) -> Self:
@@ -50,6 +52,8 @@ class Entry:
 
     @property
     def bits(self) -> int:
+        if self.narrow_type:
+            return (8 if self.narrow_type.startswith("float8") else 16) * self.count
         return 8 * np.dtype(self.dtype).itemsize * self.count
 
 
@@ -137,6 +141,14 @@ class Layout:
         if names and not any(layout.trained):
             raise InputError("model.private leaves no trained array to be shared")
         return layout
+
+    def with_constants(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> Self:
+        """Marks the buffers that are the same before and after a trial fit."""
+        same = {
+            name for name in self.named(Role.BUFFER) if np.array_equal(before[name], after[name])
+        }
+        entries = (replace(entry, is_constant=entry.name in same) for entry in self.entries)
+        return replace(self, entries=tuple(entries))
 
     def fitted_from(self, weights: Weights, private: Mapping[str, np.ndarray]) -> Weights:
         known = {**dict(zip(self.names, weights, strict=False)), **private}

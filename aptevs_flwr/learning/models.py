@@ -167,9 +167,12 @@ def counting_flops() -> Iterator[Any]:
 
 def cycles_per_sample(module: nn.Module, trial: Trial) -> float:
     """The processor cycles that training on one sample takes (C), from a forward pass's FLOPs."""
-    with counting_flops() as counter, global_generators(0):
+    probe = copy_of(module, shares_frozen=False).eval()
+    for parameter in probe.parameters():
         # With gradients on, a transformer does not take its own fused kernel.
-        trial(copy_of(module, shares_frozen=False).eval().requires_grad_(), 2)
+        parameter.requires_grad_(parameter.is_floating_point())
+    with counting_flops() as counter, global_generators(0):
+        trial(probe, 2)
     return max(1.0, CYCLES_PER_FLOP * counter.get_total_flops() / 2)
 
 

@@ -1,5 +1,6 @@
 """What a model is trained for, and how it is judged."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -104,6 +105,8 @@ class Goal:
     reported_as: str | None = None  # where an app has another name for the metric
 
     def score(self, value: float) -> float:
+        if not math.isfinite(value):
+            return 0.0
         if not self.lower_is_better and self.target <= 1:
             return min(max(value, 0.0), 1.0)
         value, odds = max(value, 0.0), _SCORE_AT_TARGET / (1 - _SCORE_AT_TARGET)

@@ -132,14 +132,16 @@ def _natural_place(name: Any) -> list[Any]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(name))]
 
 
-def _keys_for(keys: list[Any], names: list[str], where: str) -> tuple[list[Any], str]:
+def _keys_for(
+    keys: list[Any], names: list[str], has_ids: bool, where: str
+) -> tuple[list[Any], str]:
     """The key of each vehicle's shard, or None, and how they were matched."""
     known, ordered = set(keys) & set(names), sorted(keys, key=_natural_place)
     if not names:
         return ordered, "go to the arriving vehicles in turn"
     if len(known) == len(keys):
         return [name if name in known else None for name in names], "go to the vehicles by id"
-    if known:
+    if known and has_ids:
         raise InputError(
             f"{where}: {min(known)} is a vehicle's id, but {min(set(keys) - known)} is not; use the"
             " ids of the trace for all shards"
@@ -177,9 +179,20 @@ class Deal:
     """It answers as `Sharding` does. Each lap of a looped trace brings the same shards again."""
 
     def __init__(
-        self, partition: Partition, data: Data, names: list[str], homes: np.ndarray, seed: int
+        self,
+        partition: Partition,
+        data: Data,
+        names: list[str],
+        homes: np.ndarray,
+        seed: int,
+        has_ids: bool = True,
     ) -> None:
-        """`names` and `homes` hold each vehicle's id and starting edge. An open road has none."""
+        """`names` and `homes` hold each vehicle's id and starting edge. An open road has none.
+
+        Unless a trace `has_ids`, the names are made up, and the shards' own may replace them.
+        """
+        self.has_ids = has_ids
+        self.names: list[str] | None = None
         self.seed, self.understood = seed, ""
         if partition.in_order:
             names = [f"number {number}" for number in range(len(names))]
@@ -209,9 +222,12 @@ class Deal:
     def _hand_out(
         self, shards: dict[Any, np.ndarray], data: Data, names: list[str], where: str
     ) -> list[Any]:
-        keys, how = _keys_for(list(shards), names, where)
+        keys, how = _keys_for(list(shards), names, self.has_ids, where)
         own = (shards.get(key, np.zeros(0, int)) for key in keys)
         self.shards = [rows[data.usable[rows]] for rows in own]
+        may_rename = names and not self.has_ids and all(isinstance(key, str) for key in keys)
+        if may_rename and (data.owners is not None or set(keys) & set(names)):
+            self.names, how = keys, "go to the vehicles, which take their names"
         sizes = list(map(len, shards.values()))
         self.understood = f"{len(sizes)} shards of {min(sizes):,} to {max(sizes):,} rows {how}."
         return keys

@@ -31,15 +31,18 @@ def fastest_form(module: nn.Module, trial: Trial, settings: Settings) -> nn.Modu
     """A copy with channels-last maps and fused blocks, unless it calls `view` on its maps."""
     train, on_cpu = settings.train, settings.device == "cpu"
     try:
-        form = tensors.copy_of(module).to(memory_format=torch.channels_last)  # type: ignore
+        # Moving to a GPU happens in place, and would take shared arrays from under other modules.
+        form = tensors.copy_of(module, shares_frozen=on_cpu).to(memory_format=torch.channels_last)  # type: ignore
         if on_cpu and train.fused and (train.engine, train.precision) == ("auto", "fp32"):
             form = fuse(form)
         with torch.no_grad(), global_generators(0):
             trial(form.eval(), 2)
     except RuntimeError:
         # The copy shared its frozen arrays, which must have their own format back.
-        form = tensors.copy_of(module.to(memory_format=torch.contiguous_format))  # type: ignore
-    tensors.share_frozen(form)
+        module.to(memory_format=torch.contiguous_format)  # type: ignore
+        form = tensors.copy_of(module, shares_frozen=on_cpu)
+    if on_cpu:
+        tensors.share_frozen(form)
     return form
 
 
@@ -109,7 +112,9 @@ class PlainTrainer:
         if sgd.proximal_mu:
             held = tensors.fitted(module).values()
             anchor_of = dict(zip(held, sgd.anchor or start, strict=True))
-            anchors = [torch.tensor(anchor_of[p], device=self.device) for p in parameters]
+            anchors = [
+                torch.tensor(anchor_of[p], device=self.device, dtype=p.dtype) for p in parameters
+            ]
         offsets = [torch.tensor(array, device=self.device) for array in work.offset or ()]
 
         def loss_of(inputs: Any, targets: Any) -> torch.Tensor:

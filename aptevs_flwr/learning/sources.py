@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aptevs_flwr.learning.data import Read, Split
+from aptevs_flwr.learning.data import Read, Split, without_gaps
 from aptevs_flwr.settings import plugins
 from aptevs_flwr.settings.data_formats import data_format
 from aptevs_flwr.settings.schema import DataFile, Task, validate
 from aptevs_flwr.support.errors import InputError, describe
 from aptevs_flwr.support.offline import cache_home
 from aptevs_flwr.support.seeding import global_generators
+from aptevs_flwr.tables.files import understood
 
 Arrays = tuple[np.ndarray, np.ndarray]
 
@@ -34,11 +35,12 @@ _SUBFOLDERS = {
 _DEBIAN_FOLDER = "usr/share/datasets/fashion-mnist"
 _LABEL_KEYS = {"label", "labels", "target", "y"}
 _KEYS_OF = {
-    "npz": set(),
-    "images": {"image_size"},
-    "leaf": {"image_size", "test_share"},
+    "npz": {"as_format_3"},
+    "images": {"as_format_3", "image_size"},
+    "leaf": {"as_format_3", "image_size", "test_share"},
     "table": set(DataFile.model_fields),
 }
+_VALIDATION = ("val", "valid", "validation")
 _CIFAR_RECORD = 1 + 3 * 32 * 32
 
 
@@ -143,20 +145,44 @@ def _builtin_source(task: str, data_dir: str | None, split: Split) -> Source:
     return _builtin_source(task, str(downloads), split)
 
 
-def _read_npz(path: Path, split: Split) -> Arrays:
+def _with_validation(train: Arrays, held_out: list[Arrays]) -> Read:
+    if not held_out:
+        return Read(*train)
+    samples, labels = map(np.concatenate, zip(train, *held_out, strict=True))
+    return Read(samples, labels, is_validation=np.arange(len(labels)) >= len(train[1]))
+
+
+def _from_archive(archive: Any, told: DataFile, as_classes: bool, split: Split) -> Read:
+    keys = {key.lower(): key for key in archive.files}
+    held_out = [name for name in _VALIDATION if f"x_{name}" in keys and not told.as_format_3]
+    own = [split, *held_out * (split == "train")]
+    if missing := {f"{axis}_{name}" for axis in "xy" for name in own} - set(keys):
+        raise ValueError(f"it has no array {' or '.join(sorted(missing))}")
+    names = [name for name in ("train", "test", *held_out) if f"y_{name}" in keys]
+    labels = {name: archive[keys[f"y_{name}"]] for name in names}
+    legend = ""
+    if as_classes and not told.as_format_3:
+        numbers, legend = without_gaps(np.concatenate(list(labels.values())))
+        borders = np.cumsum(list(map(len, labels.values())))[:-1]
+        labels = dict(zip(names, np.split(numbers, borders), strict=True))
+    first, *others = ((archive[keys[f"x_{name}"]], labels[name]) for name in own)
+    parts = [f"classes{legend}"] * bool(legend) + [f"x_{name} to validate" for name in held_out]
+    return _with_validation(first, others)._replace(understood=", ".join(parts))
+
+
+def _read_npz(path: Path, told: DataFile, as_classes: bool, split: Split) -> Read:
     try:
         with np.load(path, allow_pickle=False) as archive:
-            keys = {key.lower(): key for key in archive.files}
-            if missing := {f"x_{split}", f"y_{split}"} - set(keys):
-                raise ValueError(f"it has no array {' or '.join(sorted(missing))}")
-            samples, labels = archive[keys[f"x_{split}"]], archive[keys[f"y_{split}"]]
+            read = _from_archive(archive, told, as_classes, split)
     except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"task.path: {path} is not a usable .npz file: {error}") from None
+    samples = read.samples
     if samples.ndim == 3:
         samples = samples[:, None]
     elif samples.ndim == 4 and samples.shape[3] <= 4 < samples.shape[1]:
         samples = samples.transpose(0, 3, 1, 2)
-    return samples, labels
+    note = read.understood and understood(path.name, read.understood)
+    return read._replace(samples=samples, understood=note)
 
 
 def pair_of(item: Any, what: str) -> tuple[Any, Any]:
@@ -206,7 +232,12 @@ def _is_shown(path: Path) -> bool:
     return not any(part.startswith((".", "__MACOSX")) for part in path.parts)
 
 
-def _read_image_folder(told: DataFile, root: Path, split: Split) -> Arrays:
+def _image_folders(told: DataFile, root: Path) -> list[str]:
+    held_out = (name for name in _VALIDATION if (root / name).is_dir() and not told.as_format_3)
+    return ["train", "test", *held_out]
+
+
+def _read_image_folder(told: DataFile, root: Path, split: Split) -> Read:
     from torchvision.datasets import ImageFolder, folder
     from torchvision.transforms import Resize
 
@@ -220,14 +251,20 @@ def _read_image_folder(told: DataFile, root: Path, split: Split) -> Arrays:
 
     resize = told.image_size and Resize(np.broadcast_to(told.image_size, 2).tolist())
     try:
-        train, test = (
-            Visible(str(root / s), resize, is_valid_file=is_image) for s in ("train", "test")
-        )
+        sets = {
+            name: Visible(str(root / name), resize, is_valid_file=is_image)
+            for name in _image_folders(told, root)
+        }
     except OSError as error:
         raise InputError(f"task.path: expected train/CLASS/ and test/CLASS/: {error}") from None
-    if odd := set(train.classes) ^ set(test.classes):
-        raise InputError(f"task.path: only one of train and test has {', '.join(sorted(odd))}")
-    return _stack(train if split == "train" else test, "task.path")
+    for name, images in sets.items():
+        if odd := set(sets["train"].classes) ^ set(images.classes):
+            listed = ", ".join(sorted(odd))
+            raise InputError(f"task.path: only one of train and {name} has {listed}")
+    held_out = [name for name in sets if name in _VALIDATION and split == "train"]
+    first, *others = (_stack(sets[name], "task.path") for name in (split, *held_out))
+    note = "".join(understood(root.name, f"{name}/ to validate") for name in held_out[:1])
+    return _with_validation(first, others)._replace(understood=note)
 
 
 def own_dataset(task: Task, split: Split) -> Any:
@@ -257,11 +294,14 @@ def find(task: Task, data_dir: str | None, split: Split, as_classes: bool) -> So
     if unused := sorted(told.model_fields_set - _KEYS_OF[kind]):
         raise InputError(f"task.{unused[0]} has no meaning for {path.name}")
     if kind == "images":
-        files = [path, *sorted((path / split).rglob("*"))]
+        folders = [
+            name for name in _image_folders(told, path) if (name == "test") == (split == "test")
+        ]
+        files = [path, *sorted(file for name in folders for file in (path / name).rglob("*"))]
         return Source(files, partial(_read_image_folder, told, path, split))
     if kind == "npz":
-        return Source([path], partial(_read_npz, path, split))
+        return Source([path], partial(_read_npz, path, told, as_classes, split))
     from aptevs_flwr.learning import data_files  # pandas is slow to load
 
     read = partial(data_files.read, path, kind == "leaf", told, as_classes, split)
-    return Source(data_files.leaf_files(path), read)
+    return Source(data_files.leaf_files(path, told), read)

@@ -13,6 +13,7 @@ from torch import nn
 from aptevs_flwr.learning.data import Trial
 from aptevs_flwr.learning.layout import Entry, Layout, Named, Role
 from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.support.seeding import global_generators
 
 _MOVES = "_moves_without_gradients"
@@ -26,17 +27,46 @@ def _role(tensor: torch.Tensor) -> Role:
     return Role.FROZEN if is_frozen else Role.BUFFER
 
 
-def _array(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.detach().cpu().numpy()
+def _narrow_type(tensor: torch.Tensor) -> str | None:
+    name = str(tensor.dtype).removeprefix("torch.")
+    return name if name.startswith(("bfloat16", "float8")) else None
+
+
+def as_array(tensor: torch.Tensor) -> np.ndarray:
+    """A type that NumPy lacks becomes float32, which holds each of its values exactly."""
+    tensor = tensor.detach().cpu()
+    return (tensor.float() if _narrow_type(tensor) else tensor).numpy()
+
+
+def as_state_dict(arrays: Named, layout: Layout) -> dict[str, torch.Tensor]:
+    """In the model's own types. Nothing else is copied, since the frozen part may be large."""
+    narrow = {e.name: getattr(torch, e.narrow_type) for e in layout.entries if e.narrow_type}
+    found = {name: torch.from_numpy(np.require(a, requirements="W")) for name, a in arrays.items()}
+    return found | {name: found[name].to(dtype) for name, dtype in narrow.items()}
+
+
+def _entry(name: str, tensor: Any, first_name: str) -> Entry:
+    if not isinstance(tensor, torch.Tensor) or tensor.is_quantized or tensor.is_sparse:
+        raise InputError(
+            f"model: {name} in its state_dict is no plain tensor. Hold quantised or sparse weights"
+            " as plain parameters, such as int8 ones with requires_grad=False"
+        )
+    return Entry(
+        name=name,
+        role=_role(tensor),
+        shape=tuple(tensor.shape),
+        dtype=as_array(tensor.new_empty(0)).dtype.name,
+        tied_to=None if first_name == name else first_name,
+        narrow_type=_narrow_type(tensor),
+    )
 
 
 def layout_of(module: nn.Module) -> Layout:
-    entries, first_names = [], dict[int, str]()
-    for name, tensor in module.state_dict(keep_vars=True).items():
-        first = first_names.setdefault(id(tensor), name)
-        entries.append(
-            Entry.of(name, _array(tensor), _role(tensor), None if first == name else first)
-        )
+    first_names: dict[int, str] = {}
+    entries = (
+        _entry(name, tensor, first_names.setdefault(id(tensor), name))
+        for name, tensor in module.state_dict(keep_vars=True).items()
+    )
     return Layout(tuple(entries))
 
 
@@ -51,11 +81,11 @@ def fitted(module: nn.Module) -> dict[str, torch.Tensor]:
 
 def frozen(module: nn.Module) -> Named:
     tensors = module.state_dict()
-    return {name: _array(tensors[name]) for name in layout_of(module).named(Role.FROZEN)}
+    return {name: as_array(tensors[name]) for name in layout_of(module).named(Role.FROZEN)}
 
 
 def get_weights(module: nn.Module) -> Weights:
-    return [_array(tensor).copy(order="C") for tensor in fitted(module).values()]
+    return [as_array(tensor).copy(order="C") for tensor in fitted(module).values()]
 
 
 def named_weights(module: nn.Module) -> Named:
@@ -85,7 +115,7 @@ def share_frozen(module: nn.Module) -> None:
     """With every other module of this process that has the same frozen arrays."""
     for parameter in module.parameters():
         if _role(parameter) is Role.FROZEN and parameter.is_cpu:
-            contents = hashlib.sha256(np.ascontiguousarray(_array(parameter)).data).digest()
+            contents = hashlib.sha256(np.ascontiguousarray(as_array(parameter)).data).digest()
             key = (contents, parameter.dtype, parameter.shape, parameter.stride())
             parameter.data = _FROZEN.setdefault(key, parameter).data
 
@@ -101,16 +131,22 @@ def mapped(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
     return value
 
 
-def mark_moving(module: nn.Module, trial: Trial) -> None:
-    """A parameter without gradients is not frozen if `forward` moves it, as with a teacher."""
-    if not frozen(module):
-        return
+def after_trial(module: nn.Module, trial: Trial) -> nn.Module:
+    """A copy whose trained parameters have moved, and that has then seen a batch in training."""
     probe = copy_of(module, shares_frozen=False).train()
     with global_generators(0), torch.no_grad():
         for parameter in probe.parameters():
             if parameter.requires_grad:
                 parameter.add_(torch.randn_like(parameter), alpha=0.01)
         trial(probe, 2)
+    return probe
+
+
+def mark_moving(module: nn.Module, trial: Trial) -> None:
+    """A parameter without gradients is not frozen if `forward` moves it, as with a teacher."""
+    if not layout_of(module).named(Role.FROZEN):
+        return
+    probe = after_trial(module, trial)
     for parameter, after in zip(module.parameters(), probe.parameters(), strict=True):
-        if not parameter.requires_grad and not torch.equal(parameter, after):
+        if not parameter.requires_grad and not np.array_equal(as_array(parameter), as_array(after)):
             setattr(parameter, _MOVES, True)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
-from aptevs_flwr.results.formats import added_since
+from aptevs_flwr.results.formats import as_today
 from aptevs_flwr.settings import keys, sources
 from aptevs_flwr.settings.schema import Settings, flatten
 from aptevs_flwr.settings.uses import Use
@@ -64,8 +64,7 @@ def check(checkpoint: dict[str, Any], now: dict[str, Any]) -> None:
     """Checkpoints of format 1 have no fingerprints, and pass."""
     if not (stored := checkpoint.get("inputs")):
         return
-    added = flatten(added_since(checkpoint["format"], stored["settings"]))
-    before = dict.fromkeys(now["settings"]) | added | stored["settings"]
+    before = dict.fromkeys(now["settings"]) | as_today(stored["settings"], checkpoint["format"])
     if key := changed_key(before, now["settings"]):
         raise InputError(
             f"config.yaml was edited: the run began with {key}={before[key]}, and cannot go on with"

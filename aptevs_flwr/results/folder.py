@@ -1,8 +1,6 @@
 """A run's folder. The checkpoint is the record of what is finished: rows past it are dropped."""
 
 import codecs
-import csv
-import io
 import json
 import os
 import re
@@ -19,7 +17,8 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, StrictFloat, StrictInt, ValidationError
 
 from aptevs_flwr.results import waiting
-from aptevs_flwr.results.formats import completed_settings
+from aptevs_flwr.results.formats import as_begun, completed_settings
+from aptevs_flwr.results.spreadsheets import csv_text, header_of
 from aptevs_flwr.settings.schema import Count, Settings, validate
 from aptevs_flwr.support.errors import InputError, RunError
 from aptevs_flwr.support.packing import FORMAT, check_format, packer, read_stored
@@ -39,7 +38,9 @@ class _Summary(BaseModel):
     """What readers of summary.json rely on."""
 
     model_config = ConfigDict(allow_inf_nan=False)
-    stop_reason: Literal["target", "max_rounds", "trace_end", "time", "energy", "batteries"]
+    stop_reason: Literal[
+        "target", "max_rounds", "trace_end", "time", "energy", "batteries", "diverged"
+    ]
     rounds: Count
     fits: StrictInt
     accuracy: StrictFloat
@@ -52,6 +53,10 @@ class _Summary(BaseModel):
     alpha: tuple[StrictFloat, StrictFloat, StrictFloat]
     beta: tuple[StrictFloat, StrictFloat, StrictFloat]
     light_model: bool
+
+
+class InUse(InputError):
+    """Another process holds the folder."""
 
 
 def as_cell(text: str) -> str:
@@ -109,7 +114,7 @@ def exclusive(path: Path) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise InputError(f"{path} is in use by another process") from None
+        raise InUse(f"{path} is in use by another process") from None
     try:
         yield
     finally:
@@ -179,7 +184,10 @@ class RunFolder:
     def read_settings(self) -> Settings:
         path = self.path
         values = waiting.document_of(path) if self.is_waiting else read_document(path / CONFIG)
-        values = completed_settings(values, values.pop("format"))
+        format = values.pop("format")
+        values = completed_settings(values, format)
+        if (path / ROUNDS).exists():
+            values = as_begun(values, format)
         try:
             return validate(Settings, values | {"out": str(self.path.resolve())})
         except InputError as error:
@@ -235,18 +243,15 @@ class RunFolder:
             else:  # only a run with such metrics has the file
                 (self.path / name).unlink(missing_ok=True)
             self._checksums[name] = zlib.crc32(kept)
-            self._headers[name] = kept.partition(b"\n")[0].decode().split(",") if kept else []
+            self._headers[name] = header_of(kept)
 
     def append(self, name: str, columns: dict[str, list[Any]]) -> None:
         """A table that an earlier format began keeps its columns."""
         header = self._headers[name] or list(columns)
         with (self.path / name).open("ab") as file:
-            text = io.StringIO()
-            writer = csv.writer(text, lineterminator="\n")
-            if not file.tell():
-                writer.writerow(header)
-            writer.writerows(zip(*(columns[key] for key in header), strict=True))
-            file.write(data := text.getvalue().encode())
+            rows = list(zip(*(columns[key] for key in header), strict=True))
+            data = csv_text(rows if file.tell() else [header, *rows]).encode(errors="replace")
+            file.write(data)
             self._checksums[name] = zlib.crc32(data, self._checksums[name])
             file.flush()
             os.fsync(file.fileno())

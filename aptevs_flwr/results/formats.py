@@ -1,10 +1,13 @@
 """The settings that each format added, with the values that earlier runs had in effect."""
 
+import re
+from functools import reduce
 from typing import Any
 
 from aptevs_flwr.road.channels.nr_settings import NrSettings
-from aptevs_flwr.settings.schema import CLASSIFICATION, SGD
+from aptevs_flwr.settings.schema import CLASSIFICATION, SGD, flatten
 
+_WRAPPER = re.compile("DifferentialPrivacy|DPFedAvg")
 _NONE = {"_target_": None, "name": "none"}
 _SECTIONS: dict[int, dict[str, Any]] = {
     2: {
@@ -24,6 +27,7 @@ _SECTIONS: dict[int, dict[str, Any]] = {
         "cloud_mixing": 1,
         "keep_edge_rule": False,
     },
+    4: {},
 }
 _KEYS: dict[int, dict[str, dict[str, Any]]] = {
     2: {
@@ -37,6 +41,7 @@ _KEYS: dict[int, dict[str, dict[str, Any]]] = {
         "channel": {"protocol_overhead": 0},
         "road": {"sites_box": None, "sites_where": None, "sites_in": "road", "sites_reading": None},
     },
+    4: {"privacy": {"noise_only": False}},
 }
 _OF_NR = {key: f.default for key, f in NrSettings.model_fields.items() if not f.is_required()}
 # Of format 3, for one choice alone: the key and the value that tell it, and what it gained.
@@ -62,9 +67,29 @@ def completed_settings(values: dict[str, Any], format: int) -> dict[str, Any]:
     return values
 
 
-def added_since(format: int, stored: dict[str, Any]) -> dict[str, Any]:
-    """`stored` holds the run's settings under their dotted keys."""
-    values: dict[str, Any] = {section: {} for keys in _KEYS.values() for section in keys}
-    values |= {section: {key: stored.get(f"{section}.{key}")} for section, key, _ in _OF_CHOICES}
-    values["vehicle"] = {"_target_": stored.get("vehicle._target_")}
-    return completed_settings(values, format)
+def as_begun(values: dict[str, Any], format: int) -> dict[str, Any]:
+    """For a run that has rounds: it keeps its data and its rules, and claims no more than then."""
+    if format >= 4:
+        return values
+    sections = {key: value for key, value in values.items() if isinstance(value, dict)}
+    flat = flatten(sections)
+    kept: dict[str, dict[str, Any]] = {}
+    if flat.get("task.path"):
+        kept["task"] = {"as_format_3": True}
+    if flat.get("vehicle._target_"):
+        kept["vehicle"] = {"server_app": "for_weights"}
+    if flat.get("traffic.kind") == "trace":
+        kept["traffic"] = {"contradictions": "note"}
+    rules = (str(value) for key, value in flat.items() if key.endswith("_rule._target_"))
+    if flat.get("privacy._target_") or any(_WRAPPER.search(rule) for rule in rules):
+        kept["privacy"] = {"noise_only": True}
+    return values | {section: sections.get(section, {}) | own for section, own in kept.items()}
+
+
+def as_today(stored: dict[str, Any], format: int) -> dict[str, Any]:
+    """The settings with which a run began, under their dotted keys, as today's would hold them."""
+    values: dict[str, Any] = {}
+    for key, value in stored.items():
+        *sections, leaf = key.split(".")
+        reduce(lambda parent, name: parent.setdefault(name, {}), sections, values)[leaf] = value
+    return flatten(as_begun(completed_settings(values, format), format))

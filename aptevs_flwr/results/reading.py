@@ -26,6 +26,7 @@ def read_table(
             dtype=dict.fromkeys(_TEXT, str),
             keep_default_na=False,
             na_values=[""],
+            low_memory=False,
         )
         for name in table.columns.intersection(_TEXT):
             table[name] = table[name].fillna("").str.removeprefix("'")

@@ -11,10 +11,12 @@ import torch
 
 from aptevs_flwr.federation.experiment import Experiment
 from aptevs_flwr.federation.rows import FinishedRound
+from aptevs_flwr.learning import tensors
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results import vehicles
 from aptevs_flwr.results.folder import RunFolder
 from aptevs_flwr.results.reading import read_metrics, read_table
+from aptevs_flwr.results.spreadsheets import table_text
 from aptevs_flwr.road.fleet import device_numbers
 from aptevs_flwr.support.memory import release_free_memory
 
@@ -23,6 +25,14 @@ def _cell(value: Any) -> Any:
     if isinstance(value, str):
         return files.as_cell(value)
     return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def _metric_cell(value: Any) -> Any:
+    """A column of metrics mixes numbers and text, so text that reads as neither is marked."""
+    if not isinstance(value, str):
+        return _cell(value)
+    is_misleading = not value or pd.notna(pd.to_numeric(value, errors="coerce"))
+    return f"'{value}" if is_misleading or value.lower() in ("true", "false") else _cell(value)
 
 
 class Recorder:
@@ -57,6 +67,7 @@ class Recorder:
             self.folder.append(name, {key: [_cell(value)] for key, value in values.items()})
         if rows := finished.metrics:
             columns = {key: [_cell(each[key]) for each in rows] for key in rows[0]}
+            columns["value"] = [_metric_cell(each["value"]) for each in rows]
             self.folder.append(files.METRICS, columns)
         self._checkpoint()
         if self.experiment.store.vehicles:
@@ -64,10 +75,9 @@ class Recorder:
 
     def write_model(self) -> None:
         experiment = self.experiment
-        named = experiment.problem.named(experiment.weights, experiment.store.vehicles)
-        # Without a copy, since the frozen part may be large.
-        tensors = {k: torch.from_numpy(np.require(a, requirements="W")) for k, a in named.items()}
-        files.write_atomically(self.folder.path / "model.pt", partial(torch.save, tensors))
+        arrays = experiment.problem.named(experiment.weights)
+        state = tensors.as_state_dict(arrays, experiment.job.layout)
+        files.write_atomically(self.folder.path / "model.pt", partial(torch.save, state))
 
     def _write_vehicles(self) -> dict[str, float]:
         """Returns the largest value in each of the transforms' accounts."""
@@ -87,10 +97,15 @@ class Recorder:
             table["battery_j"] = pd.Series(
                 experiment.dispatcher.batteries.left_j(numbers, {}), names
             )
-        accounts = experiment.chain.account(table["chosen"].to_numpy())
+        exposures = None
+        if experiment.settings.is_private:
+            by_name = dict(zip(names, numbers.tolist(), strict=True))
+            found = vehicles.exposures(uploads, by_name, experiment.problem.rows_of)
+            exposures = found.reindex(table.index, fill_value=0).to_numpy()
+        accounts = experiment.chain.account(table["chosen"].to_numpy(), exposures)
         table = table.assign(**accounts).rename(index=files.as_cell, columns=files.as_cell)
-        text = table.to_csv(index_label="vehicle", lineterminator="\n")
-        files.write_atomically(path / files.VEHICLES, text.encode())
+        text = table_text(table, index_label="vehicle")
+        files.write_atomically(path / files.VEHICLES, text.encode(errors="replace"))
         return {key: float(np.max(column, initial=0)) for key, column in accounts.items()}
 
     def write_summary(self) -> None:
@@ -116,6 +131,7 @@ class Recorder:
             "download_bits": scenario.estimate.size.download_bits,
             "cycles_per_sample": scenario.cycles_per_sample,
             "understood": experiment.understood,
+            **({"names": settings.fleet.names} if settings.fleet.names else {}),
             "flags": ledger.flags,
             "versions": self.inputs["code"][-1]["versions"],
             "code": self.inputs["code"],

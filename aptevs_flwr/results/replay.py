@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from aptevs_flwr.results.loading import Run
-from aptevs_flwr.road.layout import lay_out
+from aptevs_flwr.road.layout import lay_out, names_of
 from aptevs_flwr.settings.schema import Settings, validate
 
 _STEP_S = 1.0
@@ -38,7 +38,8 @@ def positions(run: Run) -> dict[str, Any]:
     names, frames = dict[str, int](), []
     for time_s in np.linspace(0, end_s, count).tolist():
         vehicles = traffic.present(time_s)
-        ids = [names.setdefault(name, len(names)) for name in traffic.names(vehicles)]
+        present = names_of(vehicles, traffic, run.summary.get("names"))
+        ids = [names.setdefault(name, len(names)) for name in present]
         xy_m = traffic.motion(vehicles, time_s).xy_m.round().astype(int)
         frames.append({"ids": ids, "xy": xy_m.ravel().tolist()})
     layout = {"sites": cells.sites_m.round(1).tolist(), "radius": cells.radius_m}

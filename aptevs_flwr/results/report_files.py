@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results import tables
+from aptevs_flwr.results.spreadsheets import table_text
 
 _FIGURES = "accuracy|against|budget|choices|costs?|grid|lost_uploads|map|rates|reward|schedule"
 _OURS = re.compile(
@@ -43,7 +44,8 @@ class ReportFiles:
     def csv(self, name: str, table: pd.DataFrame) -> None:
         cells = table.map(lambda value: files.as_cell(value) if isinstance(value, str) else value)
         cells.columns = cells.columns.map(files.as_cell)
-        cells.to_csv(self.path / f"{name}.csv", index=False, float_format="%.6g")
+        text = table_text(cells, index=False, float_format="%.6g")
+        (self.path / f"{name}.csv").write_bytes(text.encode())
 
     def table(
         self, name: str, table: pd.DataFrame, columns: str, heading: Sequence[str] = ()

@@ -1,15 +1,32 @@
 """vehicles.csv: what became of each vehicle. Its counts and sums follow from uploads.csv."""
 
+from collections.abc import Callable
+
+import numpy as np
 import pandas as pd
 
 from aptevs_flwr.road import views
 
+_SHARD = ["vehicle", "samples", "zone"]  # from which a fit's rows follow
 _SUMS = ["chosen", "fits", "lost", "energy_j", "bits"]
 _NEEDED = ["vehicle", "edge_round", "outcome", "energy_j", "bits", "staleness", "loss", "verdict"]
 
 
 def is_needed(column: str) -> bool:
-    return column in _NEEDED
+    return column in (*_NEEDED, *_SHARD)
+
+
+def exposures(
+    uploads: pd.DataFrame, numbers: dict[str, int], rows_of: Callable[[int, int, int], np.ndarray]
+) -> pd.Series:
+    """For each vehicle that worked, the most fits that any of its rows was in, on any vehicle."""
+    fits = uploads[uploads["edge_round"] > 0].groupby(_SHARD).size()
+    held = [rows_of(numbers[name], samples, zone) for name, samples, zone in fits.index]
+    totals = np.zeros(max((rows.max() for rows in held), default=0) + 1, np.int64)
+    for rows, count in zip(held, fits, strict=True):
+        totals[rows] += count
+    most = pd.Series([totals[rows].max() for rows in held], fits.index, np.int64)
+    return most.groupby(level="vehicle").max()
 
 
 def by_vehicle(uploads: pd.DataFrame, metrics: pd.DataFrame, names: list[str]) -> pd.DataFrame:

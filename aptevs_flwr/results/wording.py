@@ -1,5 +1,6 @@
 """A run's totals and prices in plain words, for the terminal and the report."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +10,10 @@ LIGHT_NOTE = (
     "The light model is a small network. Its accuracy is its own, but it is charged the time and"
     " the energy of the task's CNN."
 )
+_OF_PRIVACY = ("epsilon", "epsilon_replaced", "delta")
 _ENDINGS = {
     "batteries": "Stopped with every battery empty",
+    "diverged": "Stopped because training diverged, before the stop rule was met,",
     "target": "Reached the target",
     "max_rounds": "Stopped at stop.max_rounds, before the stop rule was met,",
     "time": "Stopped at stop.max_time_s, before the stop rule was met,",
@@ -70,7 +73,9 @@ def empty_rounds_note(run: Any) -> str | None:
 
 
 def final_metric(summary: dict[str, Any]) -> float:
-    return summary["metrics"].get(summary["metric"], summary["accuracy"])
+    """NaN where a diverged model has none."""
+    known = {"accuracy": summary["accuracy"]} | summary["metrics"]
+    return known.get(summary["metric"], math.nan)
 
 
 def metric_text(metric: str, value: float) -> str:
@@ -82,9 +87,23 @@ def target_text(metric: str, target: float) -> str:
 
 
 def _other_metrics(summary: dict[str, Any]) -> str:
-    shown = ("accuracy", "test_loss", summary["metric"])
+    shown = ("accuracy", "test_loss", summary["metric"], *_OF_PRIVACY)
     others = [metric_text(k, v) for k, v in summary["metrics"].items() if k not in shown]
     return f"Also measured: {', '.join(others)}\n" if others else ""
+
+
+def _privacy_text(summary: dict[str, Any]) -> str:
+    if "epsilon" not in summary:
+        return ""
+    if summary["epsilon"] is None:
+        return "Privacy: this run states no ε\n"
+    delta = f"δ = {summary['delta']:g}" if summary.get("delta") else "the δ of its settings"
+    replaced = summary.get("epsilon_replaced")
+    return (
+        f"Privacy: ε = {summary['epsilon']:.4g} at {delta}, for the most exposed row"
+        + (f" (ε = {replaced:.4g} if it is replaced)" if replaced else "")
+        + "\n"
+    )
 
 
 def flags_text(summary: dict[str, Any]) -> str:
@@ -98,6 +117,7 @@ def summary_text(summary: dict[str, Any]) -> str:
         f" {metric_text(summary['metric'], final_metric(summary))}"
         f" (target {target_text(summary['metric'], summary['target'])})\n"
         f"{_other_metrics(summary)}"
+        f"{_privacy_text(summary)}"
         f"Cost {amount(summary['cost'])} (lower is better): {adc:.0%} for the accuracy shortfall"
         f" (ADC {summary['adc']:.2f}), {delay:.0%} for {amount(summary['delay_s'])} simulated"
         f" seconds and {energy:.0%} for {amount(summary['energy_j'])} J\n"

@@ -1,6 +1,7 @@
 """Builds the traffic, the cells and the channel that the settings name."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,11 @@ def fleet_size(traffic: Any) -> int:
     if hasattr(traffic, "trace"):
         return len(traffic.trace.names)
     return getattr(traffic, "vehicles", None) or 0
+
+
+def names_of(vehicles: np.ndarray, traffic: Traffic, given: Sequence[str] | None) -> list[str]:
+    """The traffic's own names, unless the data have `given` the fleet theirs."""
+    return [given[number] for number in vehicles.tolist()] if given else traffic.names(vehicles)
 
 
 def closed_fleet(settings: Settings) -> tuple[list[str], np.ndarray]:

@@ -20,7 +20,7 @@ from aptevs_flwr.road.fleet import (
     equipment,
     mean_cpu_hz,
 )
-from aptevs_flwr.road.layout import built_channel, fleet_size, lay_out, tracks_of
+from aptevs_flwr.road.layout import built_channel, fleet_size, lay_out, names_of, tracks_of
 from aptevs_flwr.road.views import NOBODY, Charges, Grants, RoadFacts, Senders, Sent, Vehicles
 from aptevs_flwr.settings.schema import FEWEST_SAMPLES, Settings
 from aptevs_flwr.support.errors import InputError, blame
@@ -94,7 +94,7 @@ class RoadService:
         return self.traffic.may_return(vehicles, time_s)
 
     def names(self, vehicles: np.ndarray) -> list[str]:
-        return self.traffic.names(vehicles)
+        return names_of(vehicles, self.traffic, self.settings.fleet.names)
 
     def _mask(self, edges: Sequence[int]) -> np.ndarray:
         """Which edges are scheduled; NO_EDGE indexes the extra False at the end."""
@@ -192,7 +192,7 @@ class RoadService:
         compute_j = link.compute_j(cycles, cpu_hz, capacitance)
         receive_j = fleet.receive_w * download.duration_s
         return Charges(
-            vehicle=np.array(self.traffic.names(grants.vehicle), str),
+            vehicle=np.array(self.names(grants.vehicle), str),
             samples=samples,
             download_s=download.duration_s,
             compute_s=compute_s,

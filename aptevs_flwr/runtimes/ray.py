@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import ray
@@ -29,6 +30,8 @@ def play(experiment: Experiment, listener: Listener) -> None:
     runtime, edges, on_gpu = settings.runtime, settings.edge_count, settings.device == "cuda"
     workers = runtime.workers or (edges if runtime.address else settings.workers)
     own_gpus = torch.cuda.device_count() if on_gpu else 0
+    if not find_spec("flwr.simulation"):
+        raise InputError("runtime=ray needs Flower's simulation engine; set runtime=local")
     with (
         ray_cluster.connection(runtime.address, workers, gpus=own_gpus),
         internals.simulation_engine(courier, workers) as end_actors,

@@ -7,7 +7,7 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,12 +23,15 @@ from aptevs_flwr.federation.edge import EdgeClient
 from aptevs_flwr.federation.roles import in_process
 from aptevs_flwr.federation.vehicle import VehicleClient
 from aptevs_flwr.learning import datasets
+from aptevs_flwr.runtimes import ray_tokens
 from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support import internals, scratch
 from aptevs_flwr.support.errors import InputError
 
 _OBJECT_STORE_BYTES = 1_000_000_000
-_LONGEST_TEMP_DIR = 24
+_LONGEST_TEMP_DIR = 22
+_RAYS_OWN = "r"  # Ray opens its folder to every user, so that must lie inside a private one
+_LOOPBACK = "127.0.0.1"  # the one address to which Ray will keep its listeners
 
 
 def _own_address_toward(address: str, key: str) -> str:
@@ -58,34 +61,70 @@ def connection(address: str | None, cores: int, gpus: int = 0) -> Iterator[None]
     if not address:
         options |= {"num_cpus": cores, "num_gpus": gpus, "resources": {"TPU": 0}}
         options |= {"include_dashboard": False, "object_store_memory": _OBJECT_STORE_BYTES}
-    earlier, files = set(psutil.Process().children(recursive=True)), ExitStack()
-    try:
-        temp_dir = None if address else str(files.enter_context(scratch.folder(_short_temp_dir())))
+    with ExitStack() as stack:
+        temp_dir = None if address else stack.enter_context(scratch.folder(_short_temp_dir()))
+        if temp_dir:
+            stack.enter_context(ray_tokens.required(ray_tokens.create(temp_dir / "token")))
+        else:
+            stack.enter_context(_as_member(address or "", "runtime.address"))
+        stack.callback(_stop, set(psutil.Process().children(recursive=True)))
         with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):
-            internals.start_ray(own, temp_dir, address=address or "local", **options)
+            folder = str(temp_dir / _RAYS_OWN) if temp_dir else None
+            internals.start_ray(own, folder, address=address or "local", **options)
             yield
-    finally:
-        started = set(psutil.Process().children(recursive=True)) - earlier
-        internals.stop_ray()
-        for process in started:
-            with suppress(psutil.Error):
-                process.kill()
-        files.close()
 
 
-def serve_node(listen: str | None, join: str | None, cores: int | None) -> None:
-    """`ray start`, as a head or as a further node, until it is interrupted."""
-    options = ["--block", '--resources={"TPU": 0}']
-    options += [] if cores is None else [f"--num-cpus={cores}"]
+def _stop(earlier: set[psutil.Process]) -> None:
+    started = set(psutil.Process().children(recursive=True)) - earlier
+    internals.stop_ray()
+    for process in started:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+@contextmanager
+def _as_member(address: str, key: str) -> Iterator[None]:
+    """With the cluster's token. One that was started by other means may have none."""
+    path = ray_tokens.of_cluster()
+    with ray_tokens.required(path) if not path or path.exists() else nullcontext():
+        ray_tokens.check_admitted(address, key)
+        yield
+
+
+def _node_options(listen: str | None, join: str | None) -> tuple[str, list[str]]:
+    """This node's own address, and its place in the cluster as `ray start` takes it."""
     if join:
-        options += [f"--address={join}", f"--node-ip-address={_own_address_toward(join, '--join')}"]
-    else:
-        host, _, port = (listen or "").rpartition(":")
-        if not host or not port.isdecimal():
-            raise InputError(f"--listen {listen} is not HOST:PORT")
-        options += ["--head", f"--node-ip-address={host}", f"--port={port}"]
-        options += ["--include-dashboard=false"]
-    internals.serve_ray_node(options, _short_temp_dir())
+        return _own_address_toward(join, "--join"), [f"--address={join}"]
+    host, _, port = (listen or "").rpartition(":")
+    if not host or not port.isdecimal():
+        raise InputError(f"--listen {listen} is not HOST:PORT")
+    host = _LOOPBACK if host == "localhost" else host
+    return host, ["--head", f"--port={port}", "--include-dashboard=false"]
+
+
+def serve_node(listen: str | None, join: str | None, cores: int | None, everywhere: bool) -> None:
+    """`ray start`, as a head or as a further node, until it is interrupted."""
+    host, options = _node_options(listen, join)
+    if host != _LOOPBACK and not everywhere:
+        raise InputError(
+            f"Ray cannot listen on {host} alone, but only on {_LOOPBACK} or on every interface."
+            " --all-interfaces allows the latter; peers then still need the cluster's token"
+        )
+    path = ray_tokens.of_cluster()
+    if path and not path.exists():
+        if join:
+            raise InputError(f"--join needs the cluster's token; copy the head's to {path}")
+        ray_tokens.create(path)
+    if path:
+        ray_tokens.check_secret(path)
+        print(f"The cluster's token is in {path}. Each of its machines needs a copy.", flush=True)
+    options += ["--block", '--resources={"TPU": 0}', f"--node-ip-address={host}"]
+    options += [] if cores is None else [f"--num-cpus={cores}"]
+    # Its sockets in that folder ask for no token.
+    with ray_tokens.required(path), scratch.folder(_short_temp_dir()) as temp_dir:
+        if join:
+            ray_tokens.check_admitted(join, "--join")
+        internals.serve_ray_node([*options, f"--temp-dir={temp_dir / _RAYS_OWN}"])
 
 
 def shipment(settings: Settings) -> ray.ObjectRef:
@@ -100,7 +139,14 @@ def shipment(settings: Settings) -> ray.ObjectRef:
             own = path.is_relative_to(folder / top) or path == folder / f"{top}.py"
             if own and path.suffix == ".py" and top != "aptevs_flwr":
                 code[str(path.relative_to(folder))] = path.read_bytes()
-    return ray.put((train and (train.samples, train.labels, settings.task, train.owners), code))
+    arrays = train and (
+        train.samples,
+        train.labels,
+        settings.task,
+        train.owners,
+        train.is_validation,
+    )
+    return ray.put((arrays, code))
 
 
 @cache

@@ -58,6 +58,7 @@ class Scenario:
     sets_steps: bool = True  # whether a grant may; a user's app runs its own loop
     block_hz: float = 0.0  # if not 0, grants are rounded to whole blocks of this width
     multicast: bool = False  # whether vehicles that start together share one download
+    reports_losses: bool = True  # under privacy, no vehicle does
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,16 @@ from pydantic import Field
 from aptevs_flwr.road.views import Vehicles
 from aptevs_flwr.scheduling.base import Feedback, Grant, Selection
 from aptevs_flwr.scheduling.planner.levers import even_bandwidth_hz
-from aptevs_flwr.settings.schema import Count, Fraction, NonNegative, Positive, Section, validate
+from aptevs_flwr.settings.schema import (
+    UNCOVERED,
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    Section,
+    validate,
+)
+from aptevs_flwr.support.errors import InputError
 
 
 class _Arguments(Section):
@@ -76,6 +85,10 @@ class UtilitySelection(Selection):
         self.round = 1
         self.seen: dict[int, tuple[float, int]] = {}  # samples × loss, and the round of it
         self.recent_utility: list[float] = []  # the mean of each round, for the pacer
+
+    def start(self) -> None:
+        if not self.scenario.reports_losses:
+            raise InputError(f"selection: Oort ranks vehicles by their raw losses{UNCOVERED}")
 
     def _merit(self, utility: np.ndarray, last: np.ndarray) -> np.ndarray:
         """Of vehicles that have worked: their utility from 0 to 1, and a bonus for a long rest."""

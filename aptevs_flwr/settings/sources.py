@@ -175,8 +175,11 @@ def code_of(settings: Mapping[str, Any], as_loaded: bool = False) -> Code:
         and (folder := settings["vehicle"].get("folder"))
         and Path(folder).is_dir()
     ):
-        run_config = flower_project.read_project(Path(folder)).run_config
-        code["vehicle"][flower_project.FILE] = _short(repr(run_config).encode())
+        project = flower_project.read_project(Path(folder))
+        code["vehicle"][flower_project.FILE] = _short(repr(project.run_config).encode())
+        if project.server_app and settings["vehicle"].get("server_app") != "for_weights":
+            folders = list(settings["code_dirs"])
+            code["vehicle.server_app"] = _digests(project.server_app, folders, as_loaded)
     return code
 
 

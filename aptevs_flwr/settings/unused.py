@@ -50,9 +50,11 @@ def notes_on(settings: Settings) -> list[str]:
             notes.append(f"Without effect, since {reason}: {', '.join(changed)}")
     if settings.model.private and settings.evaluation.name == "central":
         notes.append(
-            "The cloud has no private arrays, so its model borrows the mean of the vehicles' for"
-            " a test. evaluation=vehicles tests each vehicle's own model"
+            "Private arrays never leave a vehicle, so the cloud's model keeps their first values"
+            " and is tested as a newcomer would get it. evaluation=vehicles tests their own"
         )
+    if settings.is_private:
+        notes.append("Under privacy, vehicles report no loss, no metrics and no mix of labels")
     if settings.download_compression.factory and not flat.get("channel.downlink"):
         notes.append("download_compression saves nothing, since this channel charges no download")
     return notes

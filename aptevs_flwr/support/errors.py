@@ -30,6 +30,16 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}{''.join(places[-1:])}"
 
 
+def raised_by_user(error: BaseException) -> bool:
+    """Whether a user's own code raised it, or called the library that did, rather than Flower's."""
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if frame.f_globals.get("__name__", "").partition(".")[0] in ("flwr", "aptevs_flwr"):
+            return False
+        if "site-packages" not in frame.f_code.co_filename:
+            return True
+    return False
+
+
 @contextmanager
 def blame(part: str) -> Iterator[None]:
     """Turn any failure of pluggable code into a RunError that names it."""

@@ -1,9 +1,9 @@
 """Every use of Flower's and Ray's internals, which is why their versions are pinned.
 
-Ray's parts are imported where they are used, since an edge's process does without Ray.
+Ray's parts are imported where they are used, since an edge's process does without Ray. Flower's
+deprecated gRPC transport is left to `runtimes/processes/transport.py`, which alone needs it.
 """
 
-import os
 import re
 import signal
 import sys
@@ -16,25 +16,15 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
+import grpc
 from flwr.app import RecordDict
 from flwr.common import serde
 from flwr.compat.common import recorddict_compat
-from flwr.proto import transport_pb2_grpc
 from flwr.proto.recorddict_pb2 import RecordDict as StoredRecords
-from flwr.proto.transport_pb2 import ClientMessage
-from flwr.server.superlink.fleet.grpc_bidi.flower_service_servicer import FlowerServiceServicer
-from flwr.server.superlink.fleet.grpc_bidi.grpc_bridge import GrpcBridgeClosed
 from flwr.supercore import telemetry
 from flwr.supercore.task_identity import TaskIdentity
 
-__all__ = [
-    "ClientMessage",
-    "FlowerServiceServicer",
-    "GrpcBridgeClosed",
-    "recorddict_compat",
-    "serde",
-    "transport_pb2_grpc",
-]
+__all__ = ["recorddict_compat", "serde"]
 
 _WAKE_S = 0.1
 _RETRIES = 25
@@ -96,15 +86,20 @@ def has_main(server_app: Any) -> bool:
     return server_app._main is not None
 
 
-def strategy_of(server_app: Any, context: Any) -> Any:
-    """Of a ServerApp in the older style."""
-    return (
-        server_app._server_fn(context).strategy if server_app._server_fn else server_app._strategy
-    )
+def components_of(server_app: Any, context: Any) -> tuple[Any, Any]:
+    """The Server and the Strategy of a ServerApp in the older style. Either may be None."""
+    if not server_app._server_fn:
+        return server_app._server, server_app._strategy
+    components = server_app._server_fn(context)
+    return components.server, components.strategy
+
+
+def handlers_of(app: Any) -> list[str]:
+    return [name.removesuffix(".default") for name in app._registered_funcs]
 
 
 def handles(app: Any, kind: str) -> bool:
-    return f"{kind}.default" in app._registered_funcs
+    return kind in handlers_of(app)
 
 
 def records_as_bytes(records: RecordDict) -> bytes | None:
@@ -167,6 +162,27 @@ def _without_services() -> Iterator[None]:
         yield
 
 
+def reread_ray_environment() -> None:
+    """Ray reads its mode of authentication, and its token, only once."""
+    raylet = import_module("ray._raylet")
+    raylet.Config.initialize("")
+    raylet.AuthenticationTokenLoader.instance().reset_cache()
+
+
+def ray_refuses(address: str) -> bool:
+    """Whether the head wants another token than this process has. Ray itself would retry."""
+    from ray._private.grpc_utils import init_grpc_channel
+    from ray.core.generated import gcs_service_pb2, gcs_service_pb2_grpc
+
+    with init_grpc_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+        head = gcs_service_pb2_grpc.NodeInfoGcsServiceStub(channel)
+        try:
+            head.GetClusterId(vars(gcs_service_pb2)["GetClusterIdRequest"](), timeout=10)
+        except grpc.RpcError as error:
+            return error.code() == grpc.StatusCode.UNAUTHENTICATED
+    return False
+
+
 def start_ray(own_address: str | None, temp_dir: str | None, **options: Any) -> None:
     """`ray.init`, to join a cluster from `own_address` or to start one; SIGTERM stays ours."""
     import ray
@@ -199,13 +215,18 @@ def stop_ray() -> None:
         ray.shutdown()
 
 
-def serve_ray_node(options: list[str], temp_dir: str) -> None:
-    """`ray start`. The switch that keeps Ray from a public resolver also forbids it to join."""
+def serve_ray_node(options: list[str]) -> None:
+    """`ray start`, without the client's port and the agents, which would be further doors."""
     from ray.scripts import scripts
 
-    os.environ["RAY_TMPDIR"] = temp_dir
+    # The switch that keeps Ray from a public resolver also forbids it to join.
     allowing = SimpleNamespace(**vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": True})
-    with _without_probes(), mock.patch.object(scripts, "ray_constants", allowing):
+    with (
+        _without_probes(),
+        _without_services(),
+        mock.patch.object(scripts, "ray_constants", allowing),
+        mock.patch.object(scripts, "get_ray_client_dependency_error", lambda: "not wanted"),
+    ):
         scripts.start(options)
 
 

@@ -59,6 +59,9 @@ def deferred_interrupts() -> Iterator[None]:
         if interrupted.is_set():
             raise KeyboardInterrupt from None
         raise
+    else:
+        if interrupted.is_set():  # it came after the last look, and a sweep must still stop
+            raise KeyboardInterrupt
     finally:
         interrupted.clear()
         for number, handler in previous.items():

@@ -9,6 +9,7 @@ import pandas as pd
 
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.loading import Run
+from aptevs_flwr.road import views
 from aptevs_flwr.road.fleet import configured_steps
 from aptevs_flwr.settings import keys
 from aptevs_flwr.settings.schema import Section, Settings, validate
@@ -55,10 +56,14 @@ def _problem_of(settings: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in learning.items() if value and value != "none"}
 
 
+def _steering_loss(rounds: pd.DataFrame) -> pd.Series:
+    return rounds["loss"].fillna(rounds["test_loss"])
+
+
 def _history(run: Run) -> tuple[list[Merged], pd.DataFrame]:
     """Of the rounds that merged something. Format 1 has only rounds of the ordinary length."""
     train, uploads = validate(Settings, run.settings).train, run.uploads
-    uploads = uploads[uploads["loss"].notna()]
+    uploads = uploads[uploads["outcome"].isin(views.ARRIVED)]
     share = uploads["steps"] / configured_steps(train, uploads["samples"].to_numpy())
     lengths = pd.Series(1.0, run.rounds["round"])
     if (run.path / files.DECISIONS).exists():
@@ -96,7 +101,7 @@ def fit(runs: list[Run]) -> Surrogate:
         rounds=count,
         seen={key: (values.min(), values.max()) for key, values in parts},
         error=fitted_law(merged, [(1 - table["accuracy"]).clip(_SMALLEST) for table in tables]),
-        loss=fitted_law(merged, [table["loss"].clip(_SMALLEST) for table in tables]),
+        loss=fitted_law(merged, [_steering_loss(table).clip(_SMALLEST) for table in tables]),
     )
 
 

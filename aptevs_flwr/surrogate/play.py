@@ -45,8 +45,11 @@ class _Predicted:
         first = real.evaluation.first
         self.measures = {"accuracy": first.accuracy, "loss": float(np.nan_to_num(first.loss))}
         self.data_digests: dict[str, str] = {}
-        self.fit_config: Config = {}
+        self.rows_of = problem.rows_of
         self.notes: list[str] = []
+
+    def fit_config(self, round: int) -> Config:
+        return {}
 
     def rehearse(self, instruction: Instruction, names: RecordNames) -> Update:
         return Update(arrays=self.weights, samples=1)
@@ -60,7 +63,7 @@ class _Predicted:
     def goal(self, metrics: Metrics) -> Goal:
         return Goal("accuracy", False, self.target)
 
-    def named(self, weights: Weights, states: dict[int, bytes]) -> dict[str, np.ndarray]:
+    def named(self, weights: Weights) -> dict[str, np.ndarray]:
         return {}
 
 

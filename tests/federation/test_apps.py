@@ -92,7 +92,7 @@ def test_an_app_runs_by_its_folder_from_anywhere(run, small):
     for number, line in enumerate(lines):
         assert main(["run", *line, *small, f"out=out{number}"]) == 0
         assert results_of(Path(f"out{number}")) == results_of(named.path)
-    assert "whatever strategy blobs.server_app:app has" in Path("out0/events.log").read_text()
+    assert "Of blobs.server_app:app, the run leaves out" in Path("out0/events.log").read_text()
 
 
 def test_the_first_weights_come_from_arguments_or_from_an_older_server_app(run):

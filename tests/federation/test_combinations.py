@@ -65,6 +65,8 @@ def reason_to_refuse(mix):
         return "edge_rule has no effect"
     if "timing=flat" in mix and "cloud_mixing=" in mix:
         return "cloud_mixing has no effect"
+    if "gaussian" in mix and "evaluation=vehicles" in mix:
+        return "ε would not cover"
     if "Privacy" in mix and ("correction=" in mix or ".both" in mix):
         return "would pass it by"
     return None
@@ -88,7 +90,8 @@ def test_a_mix_keeps_the_books_and_resumes_or_is_refused_at_the_start(mix, run):
     assert result.summary["energy_j"] == pytest.approx(rows.energy_j.sum() + backhaul_j)
     merged = rows[rows.outcome.isin(["delivered", "relayed"])]
     assert len(merged) == result.summary["fits"] > 0 and "rejected" not in set(rows.outcome)
-    assert np.isfinite(merged[["loss", "update_norm"]]).all(axis=None)
+    assert np.isfinite(merged.update_norm).all()
+    assert (merged.loss.isna() if "gaussian" in mix else np.isfinite(merged.loss)).all()
     assert merged[merged.edge_round > 0].bits.round().nunique() == 1
     assert rounds.test_loss.nunique() > 1
 

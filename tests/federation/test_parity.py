@@ -128,7 +128,8 @@ def test_every_strategy_that_flower_ships_agrees_or_is_refused(name, place, play
         with pytest.raises(InputError, match=reason):
             play(place, app, rule)
         return
-    weights, rounds, _ = play(place, app, rule)
+    as_it_is = {"privacy.noise_only": True}  # or a wrapper's clients would weigh the same
+    weights, rounds, _ = play(place, app, rule, as_it_is)
     flowers, metrics = in_flower(build(), app)
     assert_same(weights, flowers)
     assert rounds[-1].row["test_loss"] == pytest.approx(metrics["loss"][-1], rel=1e-4)
@@ -206,6 +207,28 @@ def test_the_noise_has_the_stated_size_and_flower_warns_of_a_leak(play):
     weights, _, notes = play("cloud over edges", "leaping", rule, **wide)
     assert weights[0].std() == pytest.approx(3 / 6 * ROUNDS**0.5, rel=0.03)
     assert "Flower warns of cloud_rule" in notes and "privacy leakage" in notes
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_under_a_wrapper_every_client_weighs_the_same(place, play):
+    """The app's partitions hold 5 to 17 examples."""
+    weights, *_ = play(place, "message_plain", private(clipping_norm=1e6))
+    flowers = private(clipping_norm=1e6)["strategy"] | {"_target_": "parity_apps.EqualWeights"}
+    assert_same(weights, play(place, "message_plain", flowers)[0])
+    assert not np.allclose(weights[0], play(place, "message_plain")[0][0], rtol=1e-3)
+
+
+def test_a_wrappers_noise_is_for_the_clients_that_arrive(play):
+    rule = private(noise_multiplier=3.0, num_sampled_clients=10 * CLIENTS)
+    wide = {"initial": {"_target_": "parity_apps.first", "width": 4000}}
+    weights, *_ = play("cloud over edges", "leaping", rule, **wide)
+    assert weights[0].std() == pytest.approx(3 / CLIENTS * ROUNDS**0.5, rel=0.03)
+
+
+@pytest.mark.parametrize("inner", ["FedAdam", "FedMedian", "FedTrimmedAvg"])
+def test_a_wrapper_around_anything_but_a_mean_is_refused(inner, play):
+    with pytest.raises(InputError, match=f"set for a mean, and {inner} makes"):
+        play("cloud over vehicles", "message_plain", private(inner=inner))
 
 
 BUFFERED = {"_target_": "aptevs_flwr.timeline.timings.Buffered", "merge": "models"}

@@ -38,7 +38,11 @@ def test_the_first_weights_pass_through_keywords(run):
 
 
 @pytest.mark.parametrize(
-    "rule", ["cloud_rule=rules_for_tests.TorchAdam", private("cloud_rule", inner="FedAdam")]
+    "rule",
+    [
+        "cloud_rule=rules_for_tests.TorchAdam",
+        private("cloud_rule", inner="FedAdam") + " privacy.noise_only=true",
+    ],
 )
 def test_tensors_and_wrapped_strategies_resume_to_the_same_bytes(rule, run):
     path = run(f"{FIXED} {rule} stop.max_rounds=2").path

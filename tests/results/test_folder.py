@@ -143,3 +143,22 @@ def test_what_format_2_stored_goes_on_as_it_would_have(name, data_dir):
     else:
         assert rounds.loss.tolist() == pytest.approx(unbroken["loss"], rel=1e-4)
         assert rounds.energy_j.tolist() == pytest.approx(unbroken["energy_j"])
+
+
+@pytest.mark.parametrize("name", ["table", "privacy", "wrapper", "app"])
+def test_what_format_3_stored_goes_on_as_it_would_have(name, data_dir):
+    """Commit dd81f13 wrote tests/results/format_3, and `unbroken.json`. Never make them anew."""
+    stored = ROOT / "tests" / "results" / "format_3"
+    path = Path(shutil.copytree(stored / name, name))
+    before = aptevs_flwr.load(path)
+    moved = {
+        "table": f"task.path={stored / 'fleet.csv'}",
+        "app": f"vehicle.folder={stored / 'own'}",
+    }
+    for rounds in (3, 4):  # the second time, the folder is of today's format
+        resume(path, f"stop.max_rounds={rounds} data_dir={data_dir} {moved.get(name, '')}")
+    after = aptevs_flwr.load(path)
+    assert after.rounds[:2].equals(before.rounds) and after.summary.get("epsilon") is None
+    unbroken = json.loads((stored / "unbroken.json").read_text())[name]
+    assert after.rounds.test_loss.tolist() == pytest.approx(unbroken["test_loss"], rel=1e-4)
+    assert after.uploads.vehicle.tolist() == unbroken["vehicle"]

@@ -132,10 +132,12 @@ def test_a_private_head_and_each_vehicles_own_test(engine, by_hand):
     assert list(result.uploads.bits.unique()) == pytest.approx([13_504_832 * 4160 / (4160 + 650)])
 
 
-def test_the_cloud_borrows_the_mean_of_the_private_heads(by_hand):
+def test_the_cloud_keeps_the_first_values_of_the_private_heads(by_hand):
     loop = by_hand("model.private=[3.*]")
     loop.private = HEAD
-    model = loop.play() | mean(list(loop.own.values()), [1] * len(loop.own))
+    model = loop.play() | {name: loop.first[name] for name in HEAD}
+    stored = torch.load(loop.result.path / "model.pt", weights_only=True)
+    assert all(torch.equal(stored[name], loop.first[name]) for name in HEAD)
     assert loop.result.summary["accuracy"] == loop.accuracy(model, loop.test, np.arange(400))
 
 

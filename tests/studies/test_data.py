@@ -90,10 +90,10 @@ def test_a_split_column_and_numbers_as_targets(table, loaded):
     [
         (lambda t: t.rename(columns={"label": "state"}), "set task.label to one of vehicle_id"),
         (lambda t: t.assign(target=1), "task.label=label or task.label=target"),
-        (lambda t: t.assign(id=range(100)), r"id is no feature; set 'task.ignore=\[id\]'"),
+        (lambda t: t.assign(id=range(100)), r"and so is no feature; set 'task.ignore=\[id\]'"),
         (lambda t: t.assign(road="A7"), "line 2: 'A7' in column road is no number"),
         (lambda t: t.assign(rpm=t.rpm.where(t.index != 5)), "line 7: an empty cell in column rpm"),
-        (lambda t: t.assign(split="dev"), "neither train nor test"),
+        (lambda t: t.assign(split="other"), "in column split is none of train"),
     ],
 )
 def test_what_a_table_leaves_in_doubt_is_refused(change, cause, table, loaded):

@@ -9,6 +9,7 @@ from aptevs_flwr.app import progress, sweep
 from aptevs_flwr.app.jobs import DEFAULTS, expand, is_hydras, with_sweeper_params
 from aptevs_flwr.app.league import terms
 from aptevs_flwr.results import folder as files
+from aptevs_flwr.results.spreadsheets import table_text
 from aptevs_flwr.settings import tracks
 from aptevs_flwr.settings.compose import key_of
 from aptevs_flwr.settings.files import with_method
@@ -63,5 +64,5 @@ def enter(
     path = sweep.start(jobs, config_dir, league={"track": name, "version": track.version})
     if trials is not None:
         cells = trials.assign(note=trials["note"].map(files.as_cell))
-        files.write_atomically(path / TRIALS, cells.to_csv(index=False).encode())
+        files.write_atomically(path / TRIALS, table_text(cells, index=False).encode())
     return path

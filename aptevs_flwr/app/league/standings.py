@@ -11,6 +11,7 @@ from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.figures import style
 from aptevs_flwr.results.figures.league import Standings, league_figure
 from aptevs_flwr.results.loading import Run, Sweep, read_folder
+from aptevs_flwr.results.spreadsheets import table_text
 from aptevs_flwr.results.statistics import difference, league_table
 from aptevs_flwr.settings import tracks
 from aptevs_flwr.settings.tracks import Track
@@ -102,7 +103,7 @@ def standings(path: Path, mark: Any) -> str:
     found = standings_of(track, entered)
     cells = found.table.assign(method=found.table["method"].map(files.as_cell))
     files.write_atomically(
-        path / "league.csv", cells.to_csv(index=False, float_format="%.4g").encode()
+        path / "league.csv", table_text(cells, index=False, float_format="%.4g").encode()
     )
     with style.styled():
         league_figure([found]).savefig(path / "league.png")

@@ -17,7 +17,10 @@ def named_arrays(made: Any) -> Named:
         made = getattr(made, getter)() if hasattr(made, getter) else made
     arrays = {}
     for name, part in made.items() if isinstance(made, Mapping) else enumerate(made):
-        part = part.detach().cpu() if hasattr(part, "detach") else part
+        if hasattr(part, "detach"):
+            from aptevs_flwr.learning import tensors
+
+            part = tensors.as_array(part)
         arrays[str(name)] = np.array(part.numpy() if hasattr(part, "numpy") else part)
     return arrays
 

@@ -2,11 +2,12 @@
 
 import inspect
 import math
+import re
 import sys
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Message, RecordDict
@@ -38,6 +39,7 @@ from aptevs_flwr.support.interrupts import within
 from aptevs_flwr.support.seeding import global_generators
 
 _COUNT_KEYS = ("num-examples", "num_examples")
+_HELD_OUT = re.compile(r"(?<![a-z])(val|test|eval)", re.IGNORECASE)
 _SECURE_AGGREGATION = "secagg"
 
 
@@ -52,12 +54,17 @@ class Options(Section):
     initial: str | Plugin | None = None
     buffers: tuple[str, ...] | None = None
     frozen: tuple[str, ...] | None = None
-    evaluate: str | None = None
+    server_app: Literal["always", "for_weights"] = "always"
+    evaluate: str | None = None  # a function, or `server` for the ServerApp's own
     evaluated_partitions: Count = 10
     counted_partitions: Annotated[int, Field(ge=0, strict=True)] = 100
     metric: str | None = None
     lower_is_better: bool | None = None
     timeout_s: Positive = 600
+
+
+class NoEvaluation(InputError):
+    """The client has no handler for it."""
 
 
 class Misshapen(RunError):
@@ -72,7 +79,9 @@ class Answer:
 
     @property
     def loss(self) -> float:
-        return loss_among(self.metrics, "train_loss")
+        """Of training. A loss on held-out data is none."""
+        own = {k: v for k, v in self.metrics.items() if not _HELD_OUT.search(k)}
+        return loss_among(own, "train_loss")
 
 
 def numbers_among(metrics: Any) -> dict[str, float]:
@@ -123,6 +132,12 @@ class App:
             raise InputError(f"{self.name} is neither a ClientApp nor a client_fn")
         self.app = target if isinstance(target, ClientApp) else ClientApp(_as_client_fn(target))
         self.is_older = internals.wraps_client_fn(self.app)
+        if not self.is_older and not internals.handles(self.app, "train"):
+            known = ", ".join(internals.handlers_of(self.app)) or "none"
+            raise InputError(
+                f"{self.name} has no @app.train() handler, so there is nothing to learn; its"
+                f" handlers are: {known}"
+            )
         for mod in internals.mods_of(self.app):
             if _SECURE_AGGREGATION in (name := getattr(mod, "__name__", "")):
                 raise InputError(
@@ -203,10 +218,16 @@ class App:
                 return Answer(arrays=[], samples=result.num_examples, metrics=metrics)
         elif internals.handles(self.app, "evaluate"):
             return self._message("evaluate", model, config, context)
-        raise InputError(f"{self.name} does not evaluate; name a function as vehicle.evaluate")
+        raise NoEvaluation(f"{self.name} does not evaluate; name a function as vehicle.evaluate")
 
     def train(
-        self, model: Named, config: Config, context: Context, seed: int, watch: Any = None
+        self,
+        model: Named,
+        config: Config,
+        context: Context,
+        seed: int,
+        watch: Any = None,
+        may_diverge: bool = False,
     ) -> Answer:
         """The answer's arrays have the model's shapes and types. The fit runs within `watch()`."""
         who = f"training partition {context.node_config['partition-id']!s}"
@@ -221,7 +242,7 @@ class App:
                 raise Misshapen(
                     f"{blamed} shape {array.shape} for array {name}, which has {before.shape}"
                 )
-        if not is_finite(answer.arrays, sent):
+        if not may_diverge and not is_finite(answer.arrays, sent):
             raise RunError(f"{blamed} non-finite weights; has its training diverged?")
         answer.arrays[:] = map(np.asarray, answer.arrays, (array.dtype for array in sent))
         return self._counted(who, answer)
@@ -229,6 +250,16 @@ class App:
     def evaluate(self, model: Named, config: Config, context: Context, seed: int) -> Answer:
         who = f"evaluating partition {context.node_config['partition-id']!s}"
         return self._counted(who, self.call(who, seed, self._evaluate, model, config, context))
+
+    def evaluates(self, model: Named, config: Config) -> bool:
+        """A client of the older style shows that only when it is asked."""
+        if not self.is_older:
+            return internals.handles(self.app, "evaluate")
+        try:
+            self.evaluate(model, config, self.context(0), 0)
+        except NoEvaluation:
+            return False
+        return True
 
     def _counted(self, who: str, answer: Answer) -> Answer:
         if not (isinstance(answer.samples, int | float) and 0 < answer.samples < math.inf):

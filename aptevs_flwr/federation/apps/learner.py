@@ -1,5 +1,6 @@
 """A host's side: each vehicle is one call of the user's client."""
 
+from aptevs_flwr.federation.aggregation import is_finite
 from aptevs_flwr.federation.apps import arrays
 from aptevs_flwr.federation.apps.client import App
 from aptevs_flwr.federation.apps.first_model import first_model
@@ -19,6 +20,7 @@ STATE_KEY = "app"  # among what a vehicle remembers
 class AppLearner:
     def __init__(self, job: Job, chain: Chain, data: Dataset | None) -> None:
         self.app, self.seed, self.layout = App(job.settings), job.settings.seed, job.layout
+        self.may_diverge = job.settings.studies_harm
         self.app.record_names = job.record_names
         first: Named = {}
         if job.frozen_digest or job.layout.named(Role.PRIVATE):
@@ -36,14 +38,15 @@ class AppLearner:
         context = app.context(fit.vehicle, lesson.states.pop(STATE_KEY, None))
         sent = self.layout.whole(fit.start, self.frozen | self.private.among(lesson.states))
         seed = derived_seed(self.seed, "app", fit.vehicle, lesson.slot)
-        answer = app.train(sent, fit.config, context, seed)
+        answer = app.train(sent, fit.config, context, seed, may_diverge=self.may_diverge)
         returned = dict(zip(sent, answer.arrays, strict=True))
         if moved := arrays.contradicted(self.layout, sent, returned):
             raise RunError(
                 f"{app.name} changed {moved[0]}, which counted as frozen or tied. Start again with"
                 " vehicle.frozen=[], or with a vehicle.initial that returns a state_dict"
             )
-        self.private.keep(lesson.states, returned)
+        if is_sound := is_finite(answer.arrays, list(sent.values())):
+            self.private.keep(lesson.states, returned)
         if state := internals.records_as_bytes(context.state):
             lesson.states[STATE_KEY] = state
         return Result(
@@ -52,4 +55,5 @@ class AppLearner:
             samples=float(answer.samples),
             metrics=answer.metrics,
             notes=list(dict.fromkeys(app.notes)),
+            has_diverged=not is_sound,
         )

@@ -8,19 +8,26 @@ import numpy as np
 from flwr.app import Array, ArrayRecord
 
 from aptevs_flwr.federation.apps import arrays
-from aptevs_flwr.federation.apps.client import Answer, App, Misshapen, loss_among, numbers_among
+from aptevs_flwr.federation.apps.client import (
+    Answer,
+    App,
+    Misshapen,
+    loss_among,
+    numbers_among,
+)
 from aptevs_flwr.federation.apps.first_model import first_model
 from aptevs_flwr.federation.apps.learner import STATE_KEY
+from aptevs_flwr.federation.apps.server import RoundConfigs, Server, left_out
 from aptevs_flwr.federation.messages import Config, Instruction, Job, RecordNames, Update
 from aptevs_flwr.federation.private import PrivateArrays
-from aptevs_flwr.federation.problem import Exam, Examinee, Labels, Marks
+from aptevs_flwr.federation.problem import Exam, Examinee, Labels, Marks, UnknownLabels
 from aptevs_flwr.federation.rules.mean import ROUND_KEYS
 from aptevs_flwr.learning.judging import Metrics
 from aptevs_flwr.learning.layout import Layout, Named, Role, digest
 from aptevs_flwr.learning.objectives import Goal
 from aptevs_flwr.learning.trainer import Weights
 from aptevs_flwr.settings import plugins
-from aptevs_flwr.settings.schema import Plugin, Settings
+from aptevs_flwr.settings.schema import UNCOVERED, Plugin, Settings
 from aptevs_flwr.support import internals
 from aptevs_flwr.support.errors import InputError, RunError
 from aptevs_flwr.support.packing import pack, unpack
@@ -44,13 +51,6 @@ _FIXED_ARRAYS = (
 )
 
 
-class _Unknown:
-    classes = 1
-
-    def label_counts(self, vehicle: int, samples: int, zone: int) -> np.ndarray:
-        return np.array([samples])
-
-
 def _with_loss(found: Metrics) -> Metrics:
     has_loss = any("loss" in key.lower() for key in found)
     return found | ({"loss": loss_among(found, "loss")} if has_loss else {})
@@ -62,7 +62,7 @@ class AppProblem:
     def __init__(self, settings: Settings, needs_training_set: bool) -> None:
         self.app = app = App(settings)
         self.notes = app.notes
-        self.labels: Labels = _Unknown()
+        self.labels: Labels = UnknownLabels()
         self._settings, self._must_train_here = settings, needs_training_set
         first = first_model(app, settings)
         self._first = arrays.named_arrays(first.made)
@@ -76,16 +76,59 @@ class AppProblem:
         self._lay_out(layout.with_private(settings.model.private))
         declared = (app.run_config.get(key) for key in ("lr", "learning-rate", "learning_rate"))
         lr = next(filter(None, declared), None)
-        self.fit_config = ({"lr": lr} if lr else {}) | first.fit_config | app.options.fit_config
-        name = app.options.evaluate
-        self._central = name and plugins.locate("vehicle.evaluate", Plugin(_target_=name))
-        if app.project.server_app and not (
-            settings.cloud_rule.factory or settings.edge_rule.factory
-        ):
-            self.notes.append(
-                f"Updates are averaged, whatever strategy {app.project.server_app} has; name"
-                " another as cloud_rule or edge_rule"
+        self._usual_config = {"lr": lr} if lr else {}
+        self._server = server = first.server or Server()
+        has_rule = bool(settings.cloud_rule.factory or settings.edge_rule.factory)
+        # A stored run may have a ServerApp that would be refused today.
+        is_lenient = app.options.server_app == "for_weights"
+        self._configs = RoundConfigs(
+            app, server, self._first, settings.seed, has_rule or is_lenient
+        )
+        self._central = self._central_test()
+        if first.server:
+            uses_test = self._central is server.evaluate
+            parts = left_out(server, has_rule or is_lenient, uses_test)
+            self.notes.append(f"Of {app.project.server_app}, the run leaves out {'; '.join(parts)}")
+        elif app.project.server_app:
+            self.notes.append(f"The run does without {app.project.server_app}")
+
+    def _central_test(self) -> Any:
+        """None where the clients evaluate."""
+        app, server, name = self.app, self._server, self.app.options.evaluate
+        if name == "server" and not server.evaluate:
+            raise InputError(
+                "vehicle.evaluate=server: the app has no ServerApp with a central test"
             )
+        if name:
+            is_own = name == "server"
+            return (
+                server.evaluate
+                if is_own
+                else plugins.locate("vehicle.evaluate", Plugin(_target_=name))
+            )
+        if self._settings.is_private and not server.evaluate:
+            raise InputError(
+                f"{app.name} needs a central test as vehicle.evaluate. Its clients would report"
+                f" tests of their own data{UNCOVERED}"
+            )
+        prefers_server = server.tests_only_centrally and app.options.server_app == "always"
+        if self._settings.is_private or prefers_server:
+            return server.evaluate
+        if server.evaluate and not app.evaluates(self._first, self._evaluate_config(0)):
+            return server.evaluate
+        return None
+
+    def fit_config(self, round: int) -> Config:
+        return self._usual_config | self._configs.of(round) | self.app.options.fit_config
+
+    def _evaluate_config(self, round: int) -> Config:
+        """Flower tests no client before round 1, so the first model gets that round's."""
+        rounds = dict.fromkeys(ROUND_KEYS, round)
+        own = self._configs.of(max(round, 1), evaluating=True)
+        return (rounds | own if round else own | rounds) | self.app.options.evaluate_config
+
+    def rows_of(self, vehicle: int, samples: int, zone: int) -> np.ndarray:
+        return np.array([vehicle % self.app.partitions])
 
     def _lay_out(self, layout: Layout) -> None:
         model, task = self._settings.model, self._settings.task
@@ -107,7 +150,7 @@ class AppProblem:
 
     def rehearse(self, instruction: Instruction, names: RecordNames) -> Update:
         """A real fit of the first partition, of which nothing is kept."""
-        app, sent = self.app, self.named(instruction.weights, {})
+        app, sent = self.app, self.named(instruction.weights)
         app.record_names = names
         try:
             answer = app.train(sent, instruction.config, app.context(0), 0)
@@ -126,6 +169,8 @@ class AppProblem:
             if app.options.frozen:
                 raise InputError(f"vehicle.frozen: the app changes {moved[0]} in a fit")
             self._lay_out(arrays.loosened(self.job.layout, moved))
+        if self._settings.privacy.factory:
+            self._lay_out(self.job.layout.with_constants(sent, returned))
         if app.options.counted_partitions:
             self._charge_its_work(sent, instruction.config, answer)
         return Update(
@@ -181,18 +226,22 @@ class AppProblem:
         return _with_loss(numbers_among(result.metrics))
 
     def _usual(self, exam: Exam) -> Instruction:
-        config = dict.fromkeys(ROUND_KEYS, exam.round) | self.app.options.evaluate_config
-        return Instruction(weights=exam.weights, config=config)
+        return Instruction(weights=exam.weights, config=self._evaluate_config(exam.round))
 
     def _centrally(self, exam: Exam) -> Metrics:
         """Takes an `evaluate_fn` of either of Flower's styles."""
         function: Any = self._central
-        model = self.named(exam.weights, exam.states)
-        if len(inspect.signature(function).parameters) > 2:
-            loss, metrics = function(exam.round, [array.copy() for array in model.values()], {})
-            return numbers_among(metrics) | {"loss": float(loss)}
-        record = ArrayRecord({name: Array(np.asarray(array)) for name, array in model.items()})
-        return numbers_among(function(exam.round, record))
+        model = self.named(exam.weights)
+        if len(inspect.signature(function).parameters) <= 2:
+            record = ArrayRecord({name: Array(np.asarray(array)) for name, array in model.items()})
+            metrics = function(exam.round, record)
+        elif result := function(exam.round, [array.copy() for array in model.values()], {}):
+            metrics = {**result[1], "loss": float(result[0])}
+        else:
+            metrics = None
+        if metrics is None:
+            raise ValueError(f"it gave nothing for round {exam.round}, and a run needs every test")
+        return numbers_among(metrics)
 
     def _examinees(self, exam: Exam) -> list[int]:
         """Each partition is evaluated as its latest vehicle, with what that one remembers."""
@@ -224,5 +273,5 @@ class AppProblem:
         loss = loss_among(answer.metrics, "loss")
         return Update(arrays=[], samples=answer.samples, metrics=answer.metrics, loss=loss)
 
-    def named(self, weights: Weights, states: dict[int, bytes]) -> Named:
-        return self.job.layout.whole(weights, self._frozen | self._private.mean(states))
+    def named(self, weights: Weights) -> Named:
+        return self.job.layout.whole(weights, self._frozen | self._private.first)

@@ -1,6 +1,7 @@
 """A run's data, and which of them each vehicle holds."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from aptevs_flwr.learning.objectives import built_objective
 from aptevs_flwr.learning.partitions import Deal, rows_by_owner
 from aptevs_flwr.learning.shards import Sharding
 from aptevs_flwr.road.layout import closed_fleet, tracks_of
-from aptevs_flwr.settings.schema import Settings
+from aptevs_flwr.settings.data_formats import data_format
+from aptevs_flwr.settings.schema import BY_VEHICLE, Settings, Task
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.support.seeding import stream
 
@@ -33,6 +35,15 @@ class _OwnTracks:
         return self.first_row[vehicle % len(self.first_row)] + np.arange(samples)
 
 
+def _task_of(settings: Settings) -> Task:
+    """Under privacy, the vehicles' rows cannot give a table's means and deviations."""
+    task = settings.task
+    is_table = task.path and data_format(Path(task.path)) == "table"
+    if settings.is_private and is_table and (task.model_extra or {}).get("standardise", True):
+        return task.model_copy(update={"standardise": "test"})
+    return task
+
+
 def load(settings: Settings, split: Split) -> Data:
     objective = built_objective(settings.objective)
     if settings.task.is_lazy:
@@ -40,7 +51,7 @@ def load(settings: Settings, split: Split) -> Data:
 
         return LazyDataset(settings.task, split, objective)
     if settings.task.name != "trajectory":
-        return datasets.load(settings.task, settings.data_dir, split, objective.labels)
+        return datasets.load(_task_of(settings), settings.data_dir, split, objective.labels)
     if objective.labels:
         raise InputError("task=trajectory has no classes; use objective=displacement")
     tracks = tracks_of(settings)
@@ -52,6 +63,16 @@ def load(settings: Settings, split: Split) -> Data:
 
 def validation_rows(settings: Settings, train: Data) -> np.ndarray | None:
     """No vehicle trains on these. Call it before `shards_of`."""
+    if train.is_validation is not None:
+        if settings.train.validation_share:
+            raise InputError("train.validation_share: the data have validation rows of their own")
+        if settings.evaluation.factory == BY_VEHICLE:
+            raise InputError(
+                "evaluation=vehicles steers by each vehicle's own test rows, so it cannot go with"
+                " the data's validation rows; mark those as train or test"
+            )
+        train.usable &= ~train.is_validation
+        return np.flatnonzero(train.is_validation)
     if not settings.train.validation_share:
         return None
     if settings.task.name == "trajectory":
@@ -72,7 +93,8 @@ def shards_of(settings: Settings, data: Data) -> Sharding | Deal | _OwnTracks:
         return _OwnTracks(settings)
     if not partition.disjoint and (partition.kind != "file" or data.owners is None):
         return Sharding(partition, classes, settings.edge_count, settings.seed)
-    deal = Deal(partition, data, *closed_fleet(settings), settings.seed)
+    has_ids = settings.traffic.kind == "trace"
+    deal = Deal(partition, data, *closed_fleet(settings), settings.seed, has_ids)
     if settings.evaluation.share and not deal.owners:
         deal.hold_out(settings.evaluation.share)
     return deal

@@ -77,24 +77,23 @@ class BuiltinLearner:
     def _result(self, lesson: Lesson, trained: Trained) -> Result:
         names = (entry.name for entry in self.layout.fitted)
         model = dict(zip(names, trained.weights, strict=True))
-        self.private.keep(lesson.states, model)
+        start = self._whole(lesson.fit.start, lesson)
+        is_sound = math.isfinite(trained.loss) and is_finite(trained.weights, start)
+        if is_sound:
+            self.private.keep(lesson.states, model)
+        elif lesson.fit.round == 1 and not self.settings.studies_harm:
+            raise RunError(
+                "training diverged to non-finite weights; try a train.lr below"
+                f" {self.settings.train.lr:g}"
+            )
         return Result(
             weights=self.layout.weights_in(model),
             loss=trained.loss,
             samples=lesson.task.fit.samples,
             metrics=dict.fromkeys(("loss", "train_loss"), trained.loss),
+            has_diverged=not is_sound,
         )
 
     def _batch(self, lessons: list[Lesson], threads: int) -> list[Trained]:
         start, works = self._whole(lessons[0].fit.start, lessons[0]), list(map(self._work, lessons))
-        trained = self.trainer.fit(start, works, self._sgd(lessons[0]), threads)
-        if not all(math.isfinite(loss) and is_finite(model, start) for model, loss in trained):
-            raise RunError(
-                "training diverged to non-finite weights; try a train.lr below"
-                f" {self.settings.train.lr:g}{self._or_less_harm()}"
-            )
-        return trained
-
-    def _or_less_harm(self) -> str:
-        harms = {"a weaker attack": self.settings.attack, "less noise": self.settings.privacy}
-        return "".join(f", or {remedy}" for remedy, plugin in harms.items() if plugin.factory)
+        return self.trainer.fit(start, works, self._sgd(lessons[0]), threads)

@@ -37,13 +37,17 @@ class BuiltinProblem:
         train = self._training_set(settings, test, needs_training_set)
         classes = max(train.classes, test.classes)
         held_out = data.validation_rows(settings, train)
-        self.labels: Labels = data.shards_of(settings, train)
+        self._shards = data.shards_of(settings, train)
+        self.labels: Labels = self._shards
         self.notes = self._notes_on_data(settings, train)
         derived = self._shard_sizes(settings, train, train is test)
 
         self.module = initial_model(settings, train, classes)
         layout = tensors.layout_of(self.module).with_private(settings.model.private)
         first = tensors.named_weights(self.module)
+        if settings.privacy.factory:
+            tried = tensors.after_trial(self.module, test.trial)
+            layout = layout.with_constants(first, tensors.named_weights(tried))
         self.weights, self._private = layout.weights_in(first), PrivateArrays(layout, first)
         self.keeps_state = bool(self._private.first)
         if frozen := tensors.frozen(self.module):
@@ -59,8 +63,7 @@ class BuiltinProblem:
             frozen_digest=self.data_digests.get("frozen", ""),
             obeyed_keys=("lr", "proximal_mu"),
         )
-        self.fit_config: Config = {}
-
+        self._train = train
         self._objective = objective = built_objective(settings.objective)
         subset = stream(0, "test subset").permutation(len(test))[: settings.train.test_samples]
         self._evaluator = partial(
@@ -88,7 +91,7 @@ class BuiltinProblem:
             train = data.load(settings, "train")
         except InputError:
             is_dealt = settings.partition.disjoint or settings.partition.kind == "file"
-            if needed or is_dealt or settings.train.validation_share:
+            if needed or is_dealt or settings.train.validation_share or settings.is_private:
                 raise
             return test
         datasets.check_splits(train, test)
@@ -101,7 +104,9 @@ class BuiltinProblem:
             sizes, rows = self.labels.sizes, np.concatenate(self.labels.shards)
             self.data_digests["shards"] = hashlib.sha256(np.append(rows, sizes).data).hexdigest()
             mean = round(len(rows) / np.count_nonzero(sizes))
-            return {"fleet.sizes": sizes, "fleet.samples": mean, "fleet.samples_spread": 0}
+            derived = {"fleet.sizes": sizes, "fleet.samples": mean, "fleet.samples_spread": 0}
+            keeps_names = (settings.task.model_extra or {}).get("as_format_3")
+            return derived | {"fleet.names": None if keeps_names else self.labels.names}
         too_many = round(fleet.samples * (1 + fleet.samples_spread)) > train.usable.sum()
         if too_many and settings.partition.kind == "file":
             self.notes.append("There are fewer rows than fleet.samples, so each vehicle holds all")
@@ -139,6 +144,12 @@ class BuiltinProblem:
             "model.cycles_per_sample": cycles or models.cycles_per_sample(self.module, test.trial),
         }
 
+    def fit_config(self, round: int) -> Config:
+        return {}
+
+    def rows_of(self, vehicle: int, samples: int, zone: int) -> np.ndarray:
+        return self._shards.rows(self._train.by_class, vehicle, samples, zone)
+
     def rehearse(self, instruction: Instruction, names: RecordNames) -> Update:
         """Made up, since the cloud need not have the training set."""
         moves = zip(self.weights, self.job.layout.trained, strict=True)
@@ -146,7 +157,7 @@ class BuiltinProblem:
         return Update(arrays=arrays, samples=1, metrics={"loss": 1.0, "train_loss": 1.0}, loss=1.0)
 
     def measure(self, exam: Exam) -> Marks:
-        model = self.job.layout.fitted_from(exam.weights, self._private.mean(exam.states))
+        model = self.job.layout.fitted_from(exam.weights, self._private.first)
         return Marks(self._test(model), self._validation(model) if self._validation else None)
 
     def measure_vehicle(self, exam: Exam, examinee: Examinee) -> Metrics:
@@ -158,6 +169,6 @@ class BuiltinProblem:
         objective = self._objective
         return Goal(objective.metric, objective.lower_is_better, self.job.settings.stop.target)
 
-    def named(self, weights: Weights, states: dict[int, bytes]) -> Named:
-        unsent = tensors.frozen(self.module) | self._private.mean(states)
+    def named(self, weights: Weights) -> Named:
+        unsent = tensors.frozen(self.module) | self._private.first
         return self.job.layout.whole(weights, unsent)

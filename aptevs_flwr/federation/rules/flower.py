@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -176,7 +176,12 @@ class FlowerRule(Rule):
             (proxy, wire.fit_result(self._shown(arrays), result.num_examples, result.metrics))
             for (proxy, result), arrays in zip(results, updates, strict=True)
         ]
-        with self._running("aggregate"):
+        is_private = privacy.is_private(self.strategy)
+        noise: AbstractContextManager[None] = nullcontext()
+        if is_private and not self.job.settings.privacy.noise_only:
+            shown = privacy.one_vote_each(shown)
+            noise = privacy.noise_for(self.strategy, len(shown))
+        with self._running("aggregate"), noise:
             arrays, self.metrics = self.api.aggregate(self.merges + 1, shown)
         self.verdicts = self._verdicts_among(clients)
         self.merges += 1
@@ -185,7 +190,6 @@ class FlowerRule(Rule):
             self.notes.append(f"{self.key} returned no model from a merge, so the last one stays")
             return current.weights
         merged = self._with_shown(mean, arrays, "returned")
-        is_private = privacy.is_private(self.strategy)
         for place, entry in enumerate(self.job.layout.sent):
             # Flower's strategies truncate integers, or round them to a float's precision.
             if np.dtype(entry.dtype).kind in "iub" and (

@@ -1,11 +1,15 @@
 """Flower's privacy wrappers, whose stated bound must hold on the road too."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from flwr.server import strategy as classic
 from flwr.serverapp import strategy as message
 
-from aptevs_flwr.federation.aggregation import change_norm
+from aptevs_flwr.federation import wire
+from aptevs_flwr.federation.aggregation import change_norm, weighted_mean
+from aptevs_flwr.federation.roles import Outcome
 from aptevs_flwr.federation.rules.state import layers_of
 from aptevs_flwr.learning.trainer import Weights
 from aptevs_flwr.support.errors import RunError
@@ -59,3 +63,30 @@ def check_clipped(key: str, strategy: Any, updates: list[Weights], model: Weight
                 f" {norm:.4g}. The app needs Flower's clipping mod, and nothing may change an"
                 " update after it; or use a server-side wrapper"
             )
+
+
+def one_vote_each(results: list[Outcome]) -> list[Outcome]:
+    """A wrapper sets its noise for clients that weigh the same, whatever their samples."""
+    by_client: dict[str, list[Outcome]] = {}
+    for proxy, result in results:
+        by_client.setdefault(proxy.cid, []).append((proxy, result))
+    votes = []
+    for own in by_client.values():
+        models = [wire.weights_of(result.parameters) for _, result in own]
+        model = weighted_mean(models, [1] * len(own)) if own[1:] else models[0]
+        proxy, latest = own[-1]
+        votes.append((proxy, wire.fit_result(model, 1, latest.metrics)))
+    return votes
+
+
+@contextmanager
+def noise_for(strategy: Any, clients: int) -> Iterator[None]:
+    """Where fewer clients arrive than a wrapper expects, each weighs more and needs more noise."""
+    stated = [(each, each.num_sampled_clients) for each in filter(is_wrapper, layers_of(strategy))]
+    for wrapper, count in stated:
+        wrapper.num_sampled_clients = min(count, clients)
+    try:
+        yield
+    finally:
+        for wrapper, count in stated:
+            wrapper.num_sampled_clients = count

@@ -46,7 +46,7 @@ def capture(value: Any, name: str = "it") -> tuple[str, Any]:
     if isinstance(value, Parameters):
         return "parameters", weights_of(value)
     if torch and isinstance(value, torch.Tensor):
-        return "tensor", value.detach().cpu().numpy()
+        return "tensor" if value.is_cpu else "gpu tensor", value.detach().cpu().numpy()
     if inspect.isroutine(value) or isinstance(value, type | partial | PurePath | logging.Logger):
         return "as built", None
     if type(value) is dict:
@@ -73,8 +73,11 @@ def restore(built: Any, stored: tuple[str, Any], name: str = "it") -> Any:
         return ArrayRecord({key: Array(array) for key, array in content.items()})
     elif kind == "parameters":
         return LazyParameters(content)
-    elif kind == "tensor":
-        tensor = sys.modules["torch"].tensor(content)
+    elif kind in ("tensor", "gpu tensor"):
+        import torch  # an edge does without it, unless its rule does not
+
+        on_gpu = kind == "gpu tensor" and torch.cuda.is_available()
+        tensor = torch.tensor(content, device="cuda" if on_gpu else "cpu")
         if getattr(built, "shape", None) != tensor.shape or not hasattr(built, "copy_"):
             return tensor
         built.data = tensor.to(built.device)

@@ -9,10 +9,9 @@ from flwr.server.client_proxy import ClientProxy
 from aptevs_flwr.federation.messages import job_from
 from aptevs_flwr.federation.roles import PeerAbsent
 from aptevs_flwr.runtimes.processes.credentials import Credentials
-from aptevs_flwr.runtimes.processes.transport import Peers
+from aptevs_flwr.runtimes.processes.transport import GrpcBridgeClosed, Peers
 from aptevs_flwr.settings.schema import Runtime
 from aptevs_flwr.support.errors import RunError
-from aptevs_flwr.support.internals import GrpcBridgeClosed
 from aptevs_flwr.support.interrupts import check_interrupt
 
 _ATTEMPTS = 25

@@ -16,14 +16,18 @@ from flwr.server.client_proxy import ClientProxy
 
 from aptevs_flwr.runtimes.processes.credentials import HEADER, SERVER_NAME, Credentials
 from aptevs_flwr.support.errors import InputError
-from aptevs_flwr.support.internals import (
-    ClientMessage,
-    FlowerServiceServicer,
-    GrpcBridgeClosed,
-    serde,
-    transport_pb2_grpc,
-)
+from aptevs_flwr.support.internals import serde
 from aptevs_flwr.support.interrupts import check_interrupt, interrupted
+
+try:
+    from flwr.proto import transport_pb2_grpc
+    from flwr.proto.transport_pb2 import ClientMessage
+    from flwr.server.superlink.fleet.grpc_bidi.flower_service_servicer import FlowerServiceServicer
+    from flwr.server.superlink.fleet.grpc_bidi.grpc_bridge import GrpcBridgeClosed
+except ImportError as error:
+    raise InputError(
+        f"runtime=processes needs Flower's gRPC transport ({error}); set runtime=ray or local"
+    ) from None
 
 _NAME = "aptevs-name"
 _MAX_PEERS = 1100
