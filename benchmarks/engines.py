@@ -49,7 +49,7 @@ def main():
         "train.precision=bf16": {"train.precision": "bf16"},
     }
     changes = {name: changes[name] for name in changes if args.only in name}
-    trainers = {name: make_trainer(settings.changed(c), data, 10) for name, c in changes.items()}
+    trainers = {name: make_trainer(settings.replace(c), data, 10) for name, c in changes.items()}
     if args.compile:
         trainers["torch.compile"] = compiled(settings, data, module)
     work = {"quickstart's loop": lambda: [train(make_model("cnn"), s, args.device) for s in shards]}

@@ -16,6 +16,7 @@ from joblib import Parallel, delayed
 
 from aptevs_flwr.app.league import playing, tuning
 from aptevs_flwr.settings import tracks
+from aptevs_flwr.settings.request import Request
 from aptevs_flwr.settings.schema import usable_cores
 
 FINALISTS = 3
@@ -39,22 +40,23 @@ def store(path: Path, method: str, rows: list[dict]) -> None:
 
 
 def run_of(track: tracks.Track, method: str, settings: str, seed: int) -> dict:
-    outcome = playing.played(track, playing.settings_on(track, [*settings.split(), f"seed={seed}"]))
+    outcome = playing.played(
+        track, playing.settings_on(track, Request.parse(f"{settings} seed={seed}"))
+    )
     head = {"method": method, "seed": seed, "version": track.version}
     return head | outcome._asdict() | {"settings": settings}
 
 
 def search_for(track: tracks.Track, method: str) -> tuning.Tuning:
     own = track.methods[method]
-    start = f"{track.shared.start} {own.start}".split()
-    latest = {item.partition("=")[0]: item for item in start}
-    return tuning.Tuning(track, list(latest.values()), own.search.split())
+    start = Request.parse(f"{track.shared.start} {own.start}")
+    return tuning.Tuning(track, start, Request.parse(own.search))
 
 
 def heat(track: tracks.Track, method: str) -> tuple[str, list[dict], list[dict]]:
     search = search_for(track, method)
     trials = [{"method": method} | trial._asdict() for trial in search.trials()]
-    best = " ".join(search.best or search.start)
+    best = repr(search.best or search.start)
     return method, trials, [run_of(track, method, best, seed) for seed in range(track.heat_seeds)]
 
 

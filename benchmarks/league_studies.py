@@ -18,6 +18,7 @@ from league import FINALISTS, run_of, search_for
 from aptevs_flwr.app.league.playing import settings_on
 from aptevs_flwr.app.league.standings import standings_of
 from aptevs_flwr.settings import tracks
+from aptevs_flwr.settings.request import Request
 from aptevs_flwr.settings.schema import usable_cores
 
 RESULTS = Path(__file__).parent.parent / "docs" / "results"
@@ -75,7 +76,7 @@ def cnn() -> Iterator[Case]:
 def elsewhere() -> Iterator[Case]:
     for track, roads in ROADS.items():
         for road, overrides in roads.items():
-            edges = settings_on(tracks.track(track), overrides.split()).road.edges
+            edges = settings_on(tracks.track(track), Request.parse(overrides)).road.edges
             yield tuned(track, road, "planner_joint", overrides)
             yield tuned(track, road, "constant", f"{overrides} scheduler.m={edges}")  # still all
 

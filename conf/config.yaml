@@ -1,4 +1,5 @@
-# The defaults. docs/settings.md describes every key.
+# The defaults; settings/schema.py describes every key. Under `implies`, any file may give the
+# defaults that go with it: further choices, and values for keys that are still unset.
 defaults:
   - _self_
   - task: fmnist
@@ -12,10 +13,10 @@ defaults:
   - traffic: poisson
   - channel: paper
   - timing: sync
-  - selection: random
-  - allocation: simple
-  - bandwidth: even
-  - frequency: full
+  - selection: auto
+  - allocation: auto
+  - bandwidth: auto
+  - frequency: auto
   - compression: none
   - download_compression: none
   - privacy: none
@@ -29,9 +30,6 @@ defaults:
   - scenario: default
   - size: laptop
   - prices: road
-  - override hydra/launcher: joblib
-  - override hydra/job_logging: none
-  - override hydra/hydra_logging: none
 
 seed: 0
 method: null
@@ -105,7 +103,5 @@ stop:
   loss_delta: ${task.loss_delta}
   patience: 5
 
-hydra:
-  output_subdir: null
-  job:
-    chdir: false
+implies:
+  stop.target: ${task.target}

@@ -7,7 +7,7 @@ from support import write_idx
 import aptevs_flwr
 from aptevs_flwr.app import runs
 from aptevs_flwr.runtimes.progress import RunProgress
-from aptevs_flwr.settings.quick import Composer
+from aptevs_flwr.settings.compose import compose
 from aptevs_flwr.support import offline
 
 offline.switch_off_calls()
@@ -54,8 +54,7 @@ def small(data_dir):
 
 @pytest.fixture(scope="session")
 def settings_of(small):
-    composed = Composer(None)  # as a sweep does it, since Hydra would take as long as the run
-    return lambda overrides="": composed([*small, *overrides.split()])
+    return lambda overrides="": compose([*small, *overrides.split()])
 
 
 @pytest.fixture(scope="session")

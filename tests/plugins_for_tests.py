@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -177,7 +178,7 @@ class Keeps(Scheduler):
     last = Decision(2, 2, edge_rounds=1)
 
     def decide(self, observation):
-        return self.last._replace(edge_rounds=self.last.edge_rounds + 1)
+        return replace(self.last, edge_rounds=self.last.edge_rounds + 1)
 
     def learn(self, feedback):
         self.last = feedback.decision

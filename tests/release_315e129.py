@@ -16,7 +16,8 @@ class LastEdges(Scheduler):
         return Decision(2, self.n + observation.round % 2, (last, last - 1))
 
     def learn(self, feedback):
-        m, n, edges = feedback.decision
+        decision = feedback.decision  # the changelog's upgrade step, in place of unpacking
+        m, n, edges = decision.m, decision.n, decision.edges
         self.seen.append(int(feedback.uploads["number"].max()))
         return (
             m * n + len(edges) + self.scenario.prices.cost(0, feedback.delay_s, feedback.energy_j)

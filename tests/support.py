@@ -13,8 +13,11 @@ import numpy as np
 import psutil
 import pytest
 
+from aptevs_flwr.app import runs
 from aptevs_flwr.road.service import RoadService
+from aptevs_flwr.runtimes.progress import RunProgress
 from aptevs_flwr.settings.compose import compose
+from aptevs_flwr.settings.request import Request
 from aptevs_flwr.support import offline
 
 ROOT = Path(__file__).parent.parent
@@ -70,6 +73,10 @@ def command(*arguments, **options):
     return subprocess.run(line, capture_output=True, text=True, timeout=300, **options)
 
 
+def resume(path, changes=""):
+    runs.resume(path, Request.parse(changes), RunProgress())
+
+
 def results_of(folder):
     names = ["rounds.csv", "uploads.csv", "model.pt"]
     names += [name for name in ("metrics.csv", "vehicles.csv") if (folder / name).exists()]
@@ -112,10 +119,11 @@ def scripted_round(scheduler, observation, accuracy, delay_s=5.0, energy_j=50.0)
     """Decides, and learns of this accuracy. Returns the action and the next observation."""
     from aptevs_flwr import Decision, Feedback
 
-    decision = Decision(*scheduler.decide(observation))
+    answer = scheduler.decide(observation)
+    decision = answer if isinstance(answer, Decision) else Decision(*answer)
     after = replace(observation, round=observation.round + 1, accuracy=accuracy)
     scheduler.learn(Feedback(decision, 0.1, delay_s, energy_j, 0.0, {}, observation, after))
-    return decision[:2], after
+    return (decision.m, decision.n), after
 
 
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")

@@ -4,8 +4,8 @@ import pandas as pd
 from support import ROOT
 
 import aptevs_flwr
-from aptevs_flwr.settings.compose import CONF
-from aptevs_flwr.settings.quick import Composer
+from aptevs_flwr.settings.compose import compose
+from aptevs_flwr.settings.hydra import CONF
 from aptevs_flwr.settings.schema import flatten
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
@@ -17,7 +17,7 @@ def named_in(*pages):
 
 
 def test_every_key_and_choice_is_documented():
-    choices = [path for path in CONF.glob("*/*.yaml") if path.stem != "custom"]
+    choices = [path for path in CONF.glob("*/*.yaml") if path.stem not in ("custom", "table")]
     choices.remove(CONF / "league" / "tracks.yaml")
     assert {path.stem for path in choices} <= named_in("settings.md", "sweeps.md")
     groups = (
@@ -29,7 +29,7 @@ def test_every_key_and_choice_is_documented():
         "timing",
         "compression",
     )
-    keys, compose = set(), Composer(None)
+    keys = set()
     for path in (path for path in choices if path.parent.name in groups):
         needed = {
             "trace": "traffic.file=.",

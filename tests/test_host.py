@@ -27,7 +27,8 @@ assert (telemetry.FLWR_TELEMETRY_ENABLED, ray_constants.ENABLE_RAY_CLUSTER) == (
     "program",
     [
         "import flwr, ray; import aptevs_flwr.runtimes.launch",
-        "from aptevs_flwr.app import sweep; sweep.start(['cloud_rule=fedadam', 'seed=0,1'])",
+        "from aptevs_flwr.app.sweep import Request, start\n"
+        "start(Request.parse('cloud_rule=fedadam seed=0,1', is_sweep=True))",
     ],
 )
 @pytest.mark.deployment

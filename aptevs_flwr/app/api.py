@@ -13,7 +13,10 @@ from aptevs_flwr.app import sweep as sweeps
 from aptevs_flwr.app.progress import ConsoleProgress
 from aptevs_flwr.results.loading import Run, Sweep, load, load_run
 from aptevs_flwr.runtimes.progress import RunProgress
-from aptevs_flwr.settings import compose
+from aptevs_flwr.settings.choices import PLUGIN_GROUPS
+from aptevs_flwr.settings.compose import compose
+from aptevs_flwr.settings.ranges import Choices
+from aptevs_flwr.settings.request import Request
 from aptevs_flwr.settings.schema import Settings, flatten
 from aptevs_flwr.support.errors import InputError, RunError
 from aptevs_flwr.tables.files import UNDERSTOOD
@@ -31,9 +34,11 @@ def _plain(key: str, value: Any) -> Any:
     """A class or function becomes its import path, which is what a run folder can store."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
+    if isinstance(value, tuple | list):
+        return [_plain(f"{key}.", part) for part in value]
     if isinstance(value, os.PathLike):
-        return compose.literal(Path(value).resolve()) if key == "vehicle" else os.fspath(value)
-    if isinstance(value, str) or not (key in compose.PLUGIN_GROUPS or callable(value)):
+        return Path(value).resolve() if key == "vehicle" else Path(value)
+    if isinstance(value, str) or not (key in PLUGIN_GROUPS or callable(value)):
         return value
     if "<" in getattr(value, "__qualname__", "<"):
         raise InputError(f"{key}: give a class or function from a module's top level, or its name")
@@ -45,17 +50,20 @@ def _require_dict(name: str, given: Any, example: str) -> None:
         raise InputError(f"{name} takes a dict, such as {example}, and got {given!r}")
 
 
-def _plain_values(given: Mapping[str, Any] | None, more: Mapping[str, Any]) -> dict[str, Any]:
+def _request(given: Mapping[str, Any] | None, more: Mapping[str, Any]) -> Request:
     _require_dict("settings", given or {}, "{'scheduler': 'fpevs'}")
     flat = flatten(given or {}) | flatten(more)
-    return {key: _plain(key, value) for key, value in flat.items()}
+    values = {key.lstrip("+"): _plain(key, value) for key, value in flat.items()}
+    return Request(values, added=(key.lstrip("+") for key in flat if key.startswith("+")))
 
 
 def settings_from(given: Mapping[str, Any] | None, more: Mapping[str, Any]) -> Settings:
-    values = _plain_values(given, more)
+    """The settings of a call from Python, which runs in this process unless told otherwise."""
+    request = _request(given, more)
     # Ray's start-up would outlast many a run, and its workers cannot see a notebook's classes.
-    default = [] if "runtime.address" in values else ["runtime=local"]
-    return compose.compose([*default, *compose.as_overrides(values)])
+    return compose(
+        request if "runtime.address" in request else Request({"runtime": "local"}) | request
+    )
 
 
 def run(
@@ -66,12 +74,12 @@ def run(
     return load_run(runs.start(settings_from(settings, more), shown))
 
 
-def _swept(key: str, values: Iterable[Any]) -> str:
+def _swept(key: str, values: Iterable[Any]) -> Choices:
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         raise InputError(f"{key}: the grid takes a list of values; give one value as a setting")
     if not (plain := [_plain(key, value) for value in values]):
         raise InputError(f"{key}: the grid has no values")
-    return f"{key}=" + ",".join(compose.as_overrides({key: v})[0].partition("=")[2] for v in plain)
+    return Choices(tuple(plain))
 
 
 def sweep(
@@ -83,13 +91,13 @@ def sweep(
     class comes from a script or notebook. If any job fails, the others finish before `RunError`.
     """
     _require_dict("grid", grid, "{'seed': [0, 1]}")
-    fixed = _plain_values(settings, more)
+    fixed = _request(settings, more)
     if twice := fixed.keys() & grid.keys():
         raise InputError(f"{min(twice)} is both in the grid and a setting")
-    overrides = [*(_swept(*item) for item in grid.items()), *compose.as_overrides(fixed)]
-    if any("__main__." in item for item in overrides):
-        overrides.append("hydra/launcher=basic")
-    path = sweeps.start(overrides)
+    request = Request({key: _swept(key, values) for key, values in grid.items()}) | fixed
+    if "__main__." in repr(request):
+        request |= {"hydra/launcher": "basic"}
+    path = sweeps.start(request)
     if failed := sweeps.resume(path):
         raise RunError(sweeps.failure_text(path, failed))
     results = load(path)

@@ -2,7 +2,7 @@
 
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +14,10 @@ from aptevs_flwr.app import runs
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.runtimes import launch
 from aptevs_flwr.runtimes.progress import RunProgress
-from aptevs_flwr.settings import compose, sources
-from aptevs_flwr.settings.compose import key_of
+from aptevs_flwr.settings import sources
+from aptevs_flwr.settings.compose import compose
 from aptevs_flwr.settings.files import with_method
+from aptevs_flwr.settings.request import Request
 from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError, RunError, describe
 from aptevs_flwr.support.offline import cache_home
@@ -59,20 +60,19 @@ def _made_up_images() -> Path:
     return folder
 
 
-def _settings(overrides: Sequence[str], config_dir: Path | None) -> Settings:
-    given = with_method(overrides, config_dir)
-    named = {key_of(item) for item in given}
-    groups = {key.partition(".")[0] for key in named}
-    small = {key: value for key, value in _SMALL.items() if key not in named}
+def _settings(request: Request, config_dir: Path | None) -> Settings:
+    given = with_method(request, config_dir)
+    groups = {key.partition(".")[0] for key in given}
+    small = dict(_SMALL)
     if groups & {"scheduler", "method"}:
-        small.pop("scheduler", None)
+        del small["scheduler"]
     if not groups & {"task", "data_dir"}:
-        small["data_dir"] = compose.literal(_made_up_images())
-    if "task" in groups and "stop.target" not in named:
+        small["data_dir"] = _made_up_images()
+    if "task" in groups:
         small["stop.target"] = 0.9
     if "partition" in groups and "traffic" not in groups:
         small |= {"traffic": "ring", "traffic.vehicles": 40}
-    return compose.compose([*(f"{k}={v}" for k, v in small.items()), *given], config_dir)
+    return compose(Request(small) | given, config_dir)
 
 
 class _Bench:
@@ -96,7 +96,7 @@ class _Bench:
         """`is_split` gives edges and vehicles another copy of the modules than the cloud has."""
         if anew:
             self.forget_modules()
-        settings, path = self.settings.changed(changes), self._folder()
+        settings, path = self.settings.replace(changes), self._folder()
         runs.check_machine(settings)
         experiment = launch.prepare(settings)
         if is_split:
@@ -108,7 +108,7 @@ class _Bench:
         rounds = self.settings.stop.max_rounds
         path = self.play({"stop.max_rounds": max(rounds // 2, 1)})
         self.forget_modules()
-        runs.resume(path, [f"stop.max_rounds={rounds}"], RunProgress())
+        runs.resume(path, Request({"stop.max_rounds": rounds}), RunProgress())
         return path
 
 
@@ -178,9 +178,9 @@ def _findings(bench: _Bench) -> Iterator[Finding]:
         )
 
 
-def check(overrides: Sequence[str], config_dir: Path | None = None) -> str:
+def check(request: Request, config_dir: Path | None = None) -> str:
     """Raises an InputError with the findings, if there are any."""
-    settings, findings = _settings(overrides, config_dir), list[Finding]()
+    settings, findings = _settings(request, config_dir), list[Finding]()
     with tempfile.TemporaryDirectory() as scratch, _modules_restored():
         try:
             findings += _findings(_Bench(settings, Path(scratch)))
@@ -191,7 +191,7 @@ def check(overrides: Sequence[str], config_dir: Path | None = None) -> str:
                     "Mend that first. APTEVS_TRACEBACK=1 with `aptevs run` shows the traceback.",
                 )
             )
-    what = " ".join(overrides)
+    what = repr(request)
     if findings:
         lines = (f"- {each.fault}\n  {each.remedy}" for each in findings)
         raise InputError("\n".join([f"{what} did not pass.", *lines]))

@@ -10,11 +10,14 @@ import threading
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from aptevs_flwr import __version__
 from aptevs_flwr.support import interrupts
 from aptevs_flwr.support.errors import InputError, RunError, describe
+
+if TYPE_CHECKING:
+    from aptevs_flwr.settings.request import Request
 
 _EXIT_PATIENCE_S = 3
 _EXAMPLES = """examples:
@@ -30,11 +33,11 @@ def _is_sweep(args: argparse.Namespace) -> bool:
     return getattr(args, "multirun", False) or any(o.startswith("study=") for o in args.overrides)
 
 
-def _finish_sweep(path: Path, overrides: Sequence[str]) -> None:
+def _finish_sweep(path: Path, request: "Request | None" = None) -> None:
     from aptevs_flwr.app import sweep
     from aptevs_flwr.results.folder import SUMMARY
 
-    failed = sweep.resume(path, overrides)
+    failed = sweep.resume(path, request) if request else sweep.resume(path)
     try:
         if any(path.glob(f"*/{SUMMARY}")):
             _show_results(path)
@@ -46,47 +49,45 @@ def _finish_sweep(path: Path, overrides: Sequence[str]) -> None:
 
 
 def _show_results(path: Path) -> None:
-    from aptevs_flwr.app import sweep
     from aptevs_flwr.app.league.standings import standings
+    from aptevs_flwr.app.manifest import Manifest
     from aptevs_flwr.results.report import write_report
 
     print(write_report(path))
-    if mark := sweep.read_manifest(path).get("league"):
+    if mark := Manifest.read(path).league:
         print(standings(path, mark))
 
 
-def _run(args: argparse.Namespace) -> None:
-    from aptevs_flwr.app import runs
-    from aptevs_flwr.app.progress import ConsoleProgress
-    from aptevs_flwr.settings import compose
-    from aptevs_flwr.settings.files import with_file, with_method
+def _sweep(request: "Request", config_dir: Path | None, only_show: bool) -> None:
+    from aptevs_flwr.app import jobs, search, sweep
 
-    for item in args.overrides:
-        if "=" not in item and item.lower().endswith((".yaml", ".yml")):
-            raise InputError(f"{item} is not key=value; to read a file, write --config {item}")
-    overrides = with_file(args.config, args.overrides) if args.config else args.overrides
-    for key in {"hydra.run.dir", "hydra.sweep.dir"} & set(map(compose.key_of, overrides)):
+    if search.is_search(request):
+        path = search.search(request, config_dir)
+        _show_results(path)
+    elif only_show:
+        print(*jobs.expand(request.split()[0], config_dir), sep="\n")
+    else:
+        _finish_sweep(sweep.start(request, config_dir))
+
+
+def _run(args: argparse.Namespace) -> None:
+    import yaml
+
+    from aptevs_flwr.app import runs
+    from aptevs_flwr.app.config_file import with_file
+    from aptevs_flwr.app.progress import ConsoleProgress
+    from aptevs_flwr.settings.compose import compose
+
+    request = with_file(args.config, args.request) if args.config else args.request
+    for key in request.keys() & {"hydra.run.dir", "hydra.sweep.dir"}:
         raise InputError(f"{key} is not used; name the folder with out=DIR")
     config_dir = args.config_dir or (args.config.parent if args.config else None)
     if _is_sweep(args):
-        from aptevs_flwr.app import search, sweep
-
-        if search.is_search(overrides):
-            _finish_sweep(search.search(overrides, config_dir), [])
-            return
-        if args.show:
-            print("\n".join(" ".join(job) for job in sweep.expand(overrides, config_dir)))
-            return
-        path = sweep.start(overrides, config_dir)
-        _finish_sweep(path, [])
-        return
-    settings = compose.compose(with_method(overrides, config_dir), config_dir)
-    if args.show:
-        import yaml
-
-        print(yaml.safe_dump(settings.as_dict(), sort_keys=False), end="")
-        return
-    runs.start(settings, ConsoleProgress())
+        _sweep(request, config_dir, args.show)
+    elif args.show:
+        print(yaml.safe_dump(compose(request, config_dir).as_dict(), sort_keys=False), end="")
+    else:
+        runs.start(compose(request, config_dir), ConsoleProgress())
 
 
 def _resume(args: argparse.Namespace) -> None:
@@ -95,32 +96,30 @@ def _resume(args: argparse.Namespace) -> None:
     from aptevs_flwr.results.folder import SWEEP
 
     if (args.folder / SWEEP).exists():
-        _finish_sweep(args.folder, args.overrides)
+        _finish_sweep(args.folder, args.request)
     else:
-        runs.resume(args.folder, args.overrides, ConsoleProgress())
+        runs.resume(args.folder, args.request, ConsoleProgress())
 
 
 def _extend(args: argparse.Namespace) -> None:
     from aptevs_flwr.app import sweep
 
-    hydras = list(filter(sweep.is_hydras, args.overrides))
-    sweep.extend(
-        args.folder, [item for item in args.overrides if item not in hydras], args.config_dir
-    )
-    _finish_sweep(args.folder, hydras)
+    further, launcher = args.request.split()
+    sweep.extend(args.folder, further, args.config_dir)
+    _finish_sweep(args.folder, launcher)
 
 
 def _redo(args: argparse.Namespace) -> None:
     from aptevs_flwr.app.redo import redo
 
-    print(f"The earlier results are in {redo(args.folder, args.overrides)}")
+    print(f"The earlier results are in {redo(args.folder, args.request)}")
     _show_results(args.folder)
 
 
 def _check(args: argparse.Namespace) -> None:
     from aptevs_flwr.app.check import check
 
-    print(check(args.overrides, args.config_dir))
+    print(check(args.request, args.config_dir))
 
 
 def _report(args: argparse.Namespace) -> None:
@@ -133,10 +132,10 @@ def _report(args: argparse.Namespace) -> None:
 
 
 def _trace(args: argparse.Namespace) -> None:
-    from aptevs_flwr.app.inspection import Request, inspect
+    from aptevs_flwr.app.inspection import Inspection, inspect
 
     figure = args.figure or (None if args.json else Path(f"{args.file.name}.png"))
-    finding = inspect(Request(args.file, args.overrides, args.config, figure), args.kind)
+    finding = inspect(Inspection(args.file, args.request, args.config, figure), args.kind)
     for note in [*finding.lines * args.json, *finding.notes]:
         print(note, file=sys.stderr)
     print(json.dumps(finding.facts) if args.json else "\n".join(finding.lines))
@@ -146,7 +145,7 @@ def _profile(args: argparse.Namespace) -> None:
     from aptevs_flwr.app.profile import profile
     from aptevs_flwr.settings.compose import compose
 
-    settings = compose(["runtime=local", *args.overrides], args.config_dir)
+    settings = compose(args.request | {"runtime": "local"}, args.config_dir)
     print(profile(settings, args.name, args.out, args.power_w, args.seconds))
 
 
@@ -165,13 +164,13 @@ def _surrogate(args: argparse.Namespace) -> None:
 def _pretrain(args: argparse.Namespace) -> None:
     from aptevs_flwr.app import surrogates
 
-    print(surrogates.pretrain(args.surrogate, args.overrides, args.roads, args.out))
+    print(surrogates.pretrain(args.surrogate, args.request, args.roads, args.out))
 
 
 def _league(args: argparse.Namespace) -> None:
     from aptevs_flwr.app.league.entry import enter
 
-    _finish_sweep(enter(args.track, args.overrides, args.tune, args.config_dir), [])
+    _finish_sweep(enter(args.track, args.request, args.tune, args.config_dir))
 
 
 def _role(args: argparse.Namespace) -> None:
@@ -362,6 +361,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _request(args: argparse.Namespace) -> "Request":
+    """The one place where a command's `key=value` words are parsed."""
+    from aptevs_flwr.settings.request import Request
+
+    for word in args.overrides:
+        if "=" not in word and word.lower().endswith((".yaml", ".yml")):
+            raise InputError(f"{word} is not key=value; to read a file, write --config {word}")
+    return Request.parse(args.overrides, _is_sweep(args), getattr(args, "config_dir", None))
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
     # Flags may stand between overrides, which argparse leaves over.
@@ -370,12 +379,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         setting = next((item.lstrip("-") for item in rest if item.startswith("--")), "")
         hint = f"; a setting has no dashes, as in {setting if '=' in setting else 'seed=1'}"
         parser.error(f"unrecognized arguments: {' '.join(rest)}{hint * hasattr(args, 'overrides')}")
-    args.overrides = [*getattr(args, "overrides", []), *rest]
     try:
-        if args.overrides:
-            from aptevs_flwr.settings.compose import with_quoted_path
-
-            args.overrides = [with_quoted_path(item, _is_sweep(args)) for item in args.overrides]
+        if hasattr(args, "overrides"):
+            args.overrides += rest
+            args.request = _request(args)
         args.action(args)
     except KeyboardInterrupt:
         advice = " `aptevs resume DIR` goes on from the last round."

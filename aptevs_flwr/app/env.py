@@ -82,7 +82,7 @@ class SchedulingEnv(gymnasium.Env[Any, Any]):
         seed, self._first_seed = self._first_seed if seed is None else seed, None
         super().reset(seed=seed)
         seed = int(self.np_random.integers(2**31) if seed is None else seed)
-        self._experiment = self._begin(self._settings.changed({"seed": seed}))
+        self._experiment = self._begin(self._settings.replace({"seed": seed}))
         self._agent = _agent_of(self._experiment)
         return self._agent.observe(self._experiment.observation), {"seed": seed, **self._marks}
 

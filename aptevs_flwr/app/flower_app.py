@@ -25,8 +25,11 @@ def cloud(grid: Grid, context: Context) -> None:
     from aptevs_flwr.federation.experiment import Experiment, Listener
     from aptevs_flwr.results import folder as files
     from aptevs_flwr.runtimes import launch
+    from aptevs_flwr.settings.request import Request
 
-    settings = runs.settings_to_continue(shlex.split(str(context.run_config["overrides"])))
+    settings = runs.settings_to_continue(
+        Request.parse(shlex.split(str(context.run_config["overrides"])))
+    )
 
     def play(experiment: Experiment, listener: Listener) -> None:
         grids.wait_for_nodes(grid, 1, settings.runtime.peer_timeout_s)

@@ -1,33 +1,36 @@
 """`aptevs trace`: says what a trace, or a file of rates, sites or shards, is understood to hold."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from aptevs_flwr.app.config_file import with_file
 from aptevs_flwr.learning import partitions
 from aptevs_flwr.road.channels.measured import Measured
 from aptevs_flwr.road.traces.replay import Replay
-from aptevs_flwr.settings import compose
-from aptevs_flwr.settings.files import with_file
+from aptevs_flwr.settings.compose import compose
+from aptevs_flwr.settings.request import Request
 from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.tables.files import OtherKind, understood
 
 
 @dataclass(frozen=True)
-class Request:
+class Inspection:
+    """A file to look at, with what the user says of it."""
+
     file: Path
-    overrides: Sequence[str]
+    request: Request
     config: Path | None
     figure: Path | None  # where to draw a trace
 
-    def settings(self, *given: str) -> Settings:
-        """The last of `given` is the key that names the file."""
-        all_given = [*given[:-1], f"{given[-1]}={compose.literal(self.file)}", *self.overrides]
-        return compose.compose(with_file(self.config, all_given) if self.config else all_given)
+    def settings(self, key: str, **choices: str) -> Settings:
+        """Of a run with these choices, in which `key` names the file."""
+        given = Request({**choices, key: self.file}) | self.request
+        return compose(with_file(self.config, given) if self.config else given)
 
 
 @dataclass(frozen=True)
@@ -37,49 +40,49 @@ class Finding:
     notes: list[str] = field(default_factory=list)
 
 
-def _trace(request: Request) -> Finding:
-    settings = request.settings("traffic=trace", "traffic.file")
+def _trace(inspection: Inspection) -> Finding:
+    settings = inspection.settings("traffic.file", traffic="trace")
     assert settings.traffic.kind == "trace"
     replay, road = Replay(settings.traffic), settings.road
     lines = [replay.notes[0], *filter(None, [road.sites_reading])]
-    if request.figure or road.sites:
+    if inspection.figure or road.sites:
         cells = replay.cells(road)
         share = replay.covered_share(cells)
         lines.append(f"{len(cells.sites_m)} edges cover {share:.0%} of the traffic.")
-    if request.figure:
+    if inspection.figure:
         from aptevs_flwr.results.figures.trace import save_trace_map
 
-        save_trace_map(replay.trace, cells, request.figure)
-        lines[-1] += f" Map: {request.figure}"
+        save_trace_map(replay.trace, cells, inspection.figure)
+        lines[-1] += f" Map: {inspection.figure}"
     return Finding(replay.trace.facts(), lines, replay.notes[1:])
 
 
-def _rates(request: Request) -> Finding:
-    settings = request.settings("channel=measured", "channel.file")
+def _rates(inspection: Inspection) -> Finding:
+    settings = inspection.settings("channel.file", channel="measured")
     rates = Measured(**settings.channel.model_extra or {}).read()
     levels = np.percentile(rates.rate_bps / 1e6, [0, 50, 100]).round(6).tolist()
     facts = {"rates": len(rates.rate_bps), "source": rates.source}
     facts |= dict(zip(("lowest_mbps", "median_mbps", "highest_mbps"), levels, strict=True))
     notes = [f"dropped {rates.dropped} rows without a rate"] * bool(rates.dropped)
-    return Finding(facts, [understood(request.file.name, rates.describe())], notes)
+    return Finding(facts, [understood(inspection.file.name, rates.describe())], notes)
 
 
-def _sites(request: Request) -> Finding:
-    road = request.settings("road.sites").road
+def _sites(inspection: Inspection) -> Finding:
+    road = inspection.settings("road.sites").road
     facts = {"sites": len(road.sites or ()), "degrees": road.sites_in == "lonlat"}
     return Finding(facts, [road.sites_reading or ""])
 
 
-def _partition(request: Request) -> Finding:
-    shards = partitions.named_shards(partitions.read_shards(request.file), str(request.file))
+def _partition(inspection: Inspection) -> Finding:
+    shards = partitions.named_shards(partitions.read_shards(inspection.file), str(inspection.file))
     sizes = list(map(len, shards.values()))
     names = ", ".join(map(str, list(shards)[:5])) + ", …" * (len(shards) > 5)
     reading = f"{len(sizes)} shards ({names}) of {min(sizes):,} to {max(sizes):,} rows"
     facts = {"shards": len(sizes), "rows": sum(sizes), "fewest": min(sizes), "most": max(sizes)}
-    return Finding(facts, [understood(request.file.name, f"{reading}, {sum(sizes):,} in all")])
+    return Finding(facts, [understood(inspection.file.name, f"{reading}, {sum(sizes):,} in all")])
 
 
-KINDS: dict[str, Callable[[Request], Finding]] = {
+KINDS: dict[str, Callable[[Inspection], Finding]] = {
     "trace": _trace,
     "rates": _rates,
     "sites": _sites,
@@ -88,23 +91,23 @@ KINDS: dict[str, Callable[[Request], Finding]] = {
 _BY_SETTING = {"traffic": "trace", "channel": "rates"}
 
 
-def _kinds_to_try(request: Request) -> list[str]:
-    sections = (item.lstrip("+").partition(".")[0] for item in request.overrides)
+def _kinds_to_try(inspection: Inspection) -> list[str]:
+    sections = (key.partition(".")[0] for key in inspection.request)
     if named := next((_BY_SETTING[each] for each in sections if each in _BY_SETTING), None):
         return [named]
-    suffix = request.file.suffix.lower()
+    suffix = inspection.file.suffix.lower()
     return {".json": ["rates", "partition"], ".npz": ["partition"]}.get(suffix, list(KINDS)[:3])
 
 
-def inspect(request: Request, kind: str | None) -> Finding:
+def inspect(inspection: Inspection, kind: str | None) -> Finding:
     """A drive test may be both a trace and a table of rates."""
     found: list[Finding] = []
     refusals, misfits = list[InputError](), list[InputError]()
-    for each in [kind] if kind else _kinds_to_try(request):
+    for each in [kind] if kind else _kinds_to_try(inspection):
         if each == "sites" and (found or refusals):  # any trace has places too
             break
         try:
-            found.append(KINDS[each](request))
+            found.append(KINDS[each](inspection))
         except InputError as error:
             (misfits if isinstance(error.__cause__, OtherKind) else refusals).append(error)
     if not found:

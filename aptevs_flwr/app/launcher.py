@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -12,10 +12,6 @@ from typing import Any
 from unittest import mock
 
 import psutil
-from hydra._internal.callbacks import Callbacks
-from hydra.core.plugins import Plugins
-from hydra.core.utils import setup_globals
-from hydra.types import HydraContext, RunMode
 from joblib.externals.loky import process_executor
 
 from aptevs_flwr.app import progress, runs, slurm
@@ -23,42 +19,35 @@ from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.folder import RunFolder
 from aptevs_flwr.results.wording import amount, final_metric, metric_text
 from aptevs_flwr.runtimes.progress import RunProgress
-from aptevs_flwr.settings import compose
-from aptevs_flwr.settings.compose import key_of
+from aptevs_flwr.settings.hydra import Launcher
+from aptevs_flwr.settings.request import Request
 from aptevs_flwr.settings.schema import usable_cores
 from aptevs_flwr.support.errors import InputError, RunError, describe, writing_to
 from aptevs_flwr.support.interrupts import end_with
 
 _MOST_NOTES = 30  # that a sweep shows; each job's events.log has all of its own
+_KIND = "hydra/launcher"
 _WORKER = ".worker"  # in a job's folder while it runs: the id of its process
 
 
-def launcher_config(
-    path: Path, overrides: Sequence[str], at_once: int, subdir: str = "${out}"
-) -> Any:
-    given = list(overrides)
-    if any(item.startswith("hydra/launcher=submitit_local") for item in given):
-        given = ["hydra.launcher.timeout_min=100000", *given]
-    elif slurm.LAUNCHER in given:
-        if not shutil.which("sbatch"):
-            raise InputError(f"{slurm.LAUNCHER}: this machine has no sbatch")
-        given = [f"hydra.launcher.name={compose.literal(slurm.job_name(path))}", *given]
-    elif "hydra/launcher=ray" in given:
-        given = ["++hydra.launcher.ray.remote.num_cpus=1", *given]
-    elif not any(key_of(override) == "hydra/launcher" for override in given):
-        given = [f"hydra.launcher.n_jobs={at_once}", "hydra.launcher.batch_size=1", *given]
-    given += [
-        f"hydra.sweep.dir={compose.literal(compose.as_text(path))}",
-        f"hydra.sweep.subdir={subdir}",
-    ]
-    with compose.worded_errors():
-        setup_globals()
-        return compose.loader().load_configuration("config", given, RunMode.MULTIRUN)
+def launcher_of(path: Path, request: Request, at_once: int) -> Launcher:
+    """For the sweep in `path`, with our own defaults for the launcher that the request names."""
+    name = request.get(_KIND, "joblib")
+    if name == slurm.LAUNCHER and not shutil.which("sbatch"):
+        raise InputError(f"{_KIND}={name}: this machine has no sbatch")
+    defaults: dict[str, dict[str, Any]] = {
+        "joblib": {"hydra.launcher.n_jobs": at_once, "hydra.launcher.batch_size": 1},
+        "submitit_local": {"hydra.launcher.timeout_min": 100_000},
+        slurm.LAUNCHER: {"hydra.launcher.name": slurm.job_name(path)},
+        "ray": {"hydra.launcher.ray.remote.num_cpus": 1},
+    }
+    own = defaults.get(name, {})
+    return Launcher((Request(own, added=own) | request | {"hydra.sweep.dir": path}).words())
 
 
-def _run_job(sweep: Path, overrides: Sequence[str], parent: int | None, config: Any) -> str | None:
+def _run_job(sweep: Path, changes: Request, parent: int | None, config: Any) -> str | None:
     """Runs in a launcher's worker, and returns the cause of a failure, which stops nothing else."""
-    path = sweep / config.out
+    path = sweep / config.job
     if os.environ.get("SUBMITIT_EXECUTOR") == "slurm":
         slurm.end_on_cancel()
     if parent and parent != os.getpid():
@@ -67,7 +56,7 @@ def _run_job(sweep: Path, overrides: Sequence[str], parent: int | None, config: 
         with writing_to(path, f"Mend that and run `aptevs resume {sweep}`"):
             RunFolder(path).create()
             (path / _WORKER).write_text(str(os.getpid()))
-            runs.resume(path, overrides, RunProgress())
+            runs.resume(path, changes, RunProgress())
     except files.InUse as error:  # whoever holds the folder may well finish it
         return describe(error)
     except Exception as error:
@@ -146,46 +135,39 @@ def showing(jobs: list[Path], total: int) -> Iterator[None]:
             look()
 
 
-def _launch(
-    path: Path, jobs: list[Path], launcher: list[str], overrides: list[str]
-) -> dict[str, str]:
-    """Returns the cause of each job that failed."""
-    # Composing the same changes for each of thousands of jobs would take minutes.
-    kinds = {(s.runtime, s.edge_count): s for s in (RunFolder(j).read_settings() for j in jobs)}
-    widest = max(runs.with_changes(settings, overrides).workers for settings in kinds.values())
-    config = launcher_config(path, launcher, max(1, min(usable_cores() // widest, len(jobs))))
-    cluster: AbstractContextManager[None] = nullcontext()
-    # Only joblib's workers are our children, which must end with us.
-    parent = os.getpid() if "joblib" in config.hydra.launcher._target_ else None
-    if "hydra/launcher=ray" in launcher:
+def _around(path: Path, jobs: list[Path], name: str, options: Any) -> AbstractContextManager[None]:
+    """What a launcher for a cluster needs of us while its jobs run."""
+    if name == "ray":
         from aptevs_flwr.runtimes import ray_cluster
 
-        cluster = ray_cluster.connection(config.hydra.launcher.ray.init.address, usable_cores())
-    elif slurm.LAUNCHER in launcher:
-        cluster = slurm.watching(path, config.hydra.launcher.name, partial(_note_lost, jobs))
+        return ray_cluster.connection(options.ray.init.address, usable_cores())
+    if name == slurm.LAUNCHER:
+        return slurm.watching(path, options.name, partial(_note_lost, jobs))
+    return nullcontext()
+
+
+def _launch(path: Path, jobs: list[Path], request: Request, changes: Request) -> dict[str, str]:
+    """Returns the cause of each job that failed."""
+    kinds = {(s.runtime, s.edge_count): s for s in (RunFolder(j).read_settings() for j in jobs)}
+    widest = max(runs.with_changes(settings, changes).workers for settings in kinds.values())
+    launcher = launcher_of(path, request, max(1, min(usable_cores() // widest, len(jobs))))
+    name = request.get(_KIND, "joblib")
+    # Only joblib's workers are our children, which must end with us.
+    work = partial(_run_job, path, changes, os.getpid() if name == "joblib" else None)
     earlier = set(psutil.Process().children(recursive=True))
     try:
-        with cluster:
-            returned = (
-                Plugins.instance()
-                .instantiate_launcher(
-                    hydra_context=HydraContext(compose.loader(), Callbacks(config)),
-                    task_function=partial(_run_job, path, overrides, parent),
-                    config=config,
-                )
-                .launch([[f"out={compose.literal(job.name)}"] for job in jobs], 0)
-            )
+        with _around(path, jobs, name, launcher.options):
+            causes = launcher.launch(work, [Request({"job": job.name}).words() for job in jobs])
     except KeyboardInterrupt:
         for process in set(psutil.Process().children(recursive=True)) - earlier:
             with suppress(psutil.Error):
                 process.terminate()
         raise
-    pairs = zip(jobs, returned, strict=True)
-    return {job.name: each.return_value for job, each in pairs if each.return_value}
+    return {job.name: cause for job, cause in zip(jobs, causes, strict=True) if cause}
 
 
 def launch_until_done(
-    path: Path, jobs: list[Path], launcher: list[str], overrides: list[str]
+    path: Path, jobs: list[Path], launcher: Request, changes: Request
 ) -> dict[str, str]:
     """When one of joblib's workers dies, it kills the others. Only the first one's job fails."""
     word_exits, died = process_executor.get_exitcodes_terminated_worker, dict[str, int]()
@@ -198,7 +180,7 @@ def launch_until_done(
     for attempts_left in reversed(range(len(jobs) + 2)):
         try:
             with mock.patch.object(process_executor, "get_exitcodes_terminated_worker", note_exits):
-                return _launch(path, jobs, launcher, overrides)
+                return _launch(path, jobs, launcher, changes)
         except process_executor.TerminatedWorkerError:
             if not attempts_left:
                 raise RunError("the sweep's workers keep dying; is memory short?") from None

@@ -19,7 +19,7 @@ from aptevs_flwr.results.wording import (
     target_text,
 )
 from aptevs_flwr.runtimes.progress import RunProgress
-from aptevs_flwr.settings.schema import CLASSIFICATION, Settings
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import writing_to
 
 _LEGEND = (
@@ -44,9 +44,8 @@ class ConsoleProgress(RunProgress):
 
     @contextmanager
     def showing(self, settings: Settings, path: Path) -> Iterator[None]:
-        problem = settings.vehicle.factory or f"{settings.task.name}, {settings.model.label}"
-        classifies = settings.objective.factory == CLASSIFICATION and not settings.vehicle.factory
-        metric = "accuracy" if classifies else ""
+        problem = settings.app or f"{settings.task.name}, {settings.model.label}"
+        metric = "accuracy" if settings.classifies else ""
         self.console.print(
             f"{problem}, method {full_name(settings.as_dict())},"
             f" {settings.edge_count} edges, target {target_text(metric, settings.stop.target)},"
@@ -57,7 +56,7 @@ class ConsoleProgress(RunProgress):
         if note := prices_note(settings.task.name, settings.cost.beta):
             self.console.print(note)
         self.console.print(_LEGEND)
-        self.target = settings.stop.target if classifies else 1
+        self.target = settings.stop.target if settings.classifies else 1
         # The bar never fills, since a full one would stop its clock and spinner.
         self.task = self.bar.add_task("starting", total=self.target + 0.01)
         with self.bar:

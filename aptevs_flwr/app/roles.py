@@ -69,6 +69,13 @@ def _serve(
     )
 
 
+def _settings(args: Namespace) -> Settings:
+    from aptevs_flwr.app import runs
+    from aptevs_flwr.settings.request import Request
+
+    return runs.settings_to_continue(Request({"runtime": "processes"}) | args.request)
+
+
 def _check(settings: Settings) -> None:
     from aptevs_flwr.runtimes import launch
 
@@ -84,7 +91,7 @@ def preflight(args: Namespace) -> None:
 def prepare(args: Namespace) -> None:
     from aptevs_flwr.app import runs
 
-    settings = runs.settings_to_continue(["runtime=processes", *args.overrides])
+    settings = _settings(args)
     runs.check_inputs_exist(settings)
     _check(settings)
     generate(args.secrets)
@@ -125,7 +132,7 @@ def cloud(args: Namespace) -> None:
     from aptevs_flwr.runtimes.processes.transport import listening
 
     _split(args.listen), _split(args.road)
-    settings = runs.settings_to_continue(["runtime=processes", *args.overrides])
+    settings = _settings(args)
     credentials, path = Credentials(args.secrets), runs.folder_to_continue(settings)
     threading.Thread(target=_beat, args=[path], daemon=True).start()
     edges = Edges(credentials, settings.edge_count, settings.runtime)

@@ -1,8 +1,7 @@
 """Starting and resuming one run. Nothing heavy is imported until the settings have passed."""
 
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from operator import getitem
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from aptevs_flwr.app.ahead import reference_meanwhile
@@ -12,8 +11,10 @@ from aptevs_flwr.results.folder import RunFolder
 from aptevs_flwr.runtimes.processes import supervisor
 from aptevs_flwr.runtimes.progress import RunProgress
 from aptevs_flwr.settings import keys
-from aptevs_flwr.settings.compose import PLUGIN_GROUPS, compose, key_of, value_of
-from aptevs_flwr.settings.schema import Settings, TraceTraffic, flatten, usable_cores
+from aptevs_flwr.settings.choices import PLUGIN_GROUPS
+from aptevs_flwr.settings.compose import compose, composer
+from aptevs_flwr.settings.request import NOTHING, Request
+from aptevs_flwr.settings.schema import Settings, flatten, usable_cores
 from aptevs_flwr.settings.uses import KINDS, Use
 from aptevs_flwr.support.errors import InputError
 
@@ -68,20 +69,17 @@ def start(settings: Settings, progress: RunProgress) -> Path:
     return path
 
 
-def resumed_settings(path: Path, overrides: Sequence[str]) -> Settings:
+def resumed_settings(path: Path, changes: Request) -> Settings:
+    """The stored settings of the run in `path`, with these changes."""
     if not (path / files.CONFIG).exists() and not RunFolder(path).is_waiting:
         raise InputError(f"{path} holds no run: it has no {files.CONFIG}")
-    settings = RunFolder(path).read_settings()
-    if not overrides:
-        return settings
-    return with_changes(settings, overrides)
+    return with_changes(RunFolder(path).read_settings(), changes)
 
 
-def with_changes(settings: Settings, overrides: Sequence[str]) -> Settings:
-    """Those that a resumed run may make."""
-    changed = {{"runtime": "runtime.kind"}.get(key_of(o), key_of(o)): o for o in overrides}
+def with_changes(settings: Settings, changes: Request) -> Settings:
+    """Refuses any that a resumed run may not make."""
     stored = flatten(settings.as_dict())
-    for key in changed:
+    for key in changes:
         if not keys.may_change(key):
             allowed = filter(keys.may_change, keys.declared_as(KINDS))
             raise InputError(
@@ -89,26 +87,15 @@ def with_changes(settings: Settings, overrides: Sequence[str]) -> Settings:
             )
         if keys.use_of(key) & Use.PATH and key != "data_dir" and not stored.get(key):
             raise InputError(f"{key}: this run has no such file to move")
-    # Files and an app's keys need no composing, under choices that would have to be guessed.
-    plain = [k for k in changed if keys.use_of(k) & Use.PATH or k.startswith("vehicle.")]
-    changes = {key: value_of(changed.pop(key)) for key in plain}
-    if changed:
-        is_trace = isinstance(settings.traffic, TraceTraffic)
-        context = ["traffic=trace", "traffic.file=."] * is_trace
-        given = compose([*context, *changed.values()]).as_dict()
-        changes |= {key: reduce(getitem, key.split("."), given) for key in changed}
-    if "runtime.kind" in changes:
-        changes = {"runtime.address": None} | changes
-    if folder := changes.get("vehicle.folder"):
-        changes["code_dirs"] = [folder, *changes.get("code_dirs", settings.code_dirs)]
-    return settings.changed(changes)
+    return composer().replaced(settings, changes) if changes else settings
 
 
-def resume(path: Path, overrides: Sequence[str], progress: RunProgress) -> None:
-    settings = resumed_settings(path, overrides)
+def resume(path: Path, changes: Request, progress: RunProgress) -> None:
+    """Plays the run in `path` on from its last finished round."""
+    settings = resumed_settings(path, changes)
     RunFolder(path).create()
     with files.exclusive(path):
-        if overrides or not (path / files.SUMMARY).exists():
+        if changes or not (path / files.SUMMARY).exists():
             RunFolder(path).read_checkpoint()
             _checked(settings, path)(path, progress)
     for file in fingerprints.edited_since(settings.as_dict(), files.read_summary(path)):
@@ -119,19 +106,21 @@ def resume(path: Path, overrides: Sequence[str], progress: RunProgress) -> None:
     progress.show_summary(path)
 
 
-def settings_to_continue(overrides: Sequence[str]) -> Settings:
+def settings_to_continue(request: Request) -> Settings:
     """For a cloud that is started again with the same command: it continues the run in `out`."""
-    settings = compose(overrides)
+    settings = compose(request)
     if not settings.out or not Path(settings.out, files.CONFIG).exists():
         return settings
     stored = RunFolder(Path(settings.out)).read_settings()
-    if set(map(key_of, overrides)) <= {"out", "runtime"}:
+    if request.keys() <= {"out", "runtime"}:
         return stored
     before, now = flatten(stored.as_dict()), flatten(settings.as_dict())
-    unknown = flatten(compose([]).as_dict()).keys() - before.keys()  # to the release that stored it
+    unknown = (
+        flatten(compose(NOTHING).as_dict()).keys() - before.keys()
+    )  # to the release that stored it
     if key := fingerprints.changed_key(dict.fromkeys(now.keys() - unknown) | before, now):
         raise InputError(f"out: {settings.out} holds a run with another {key}")
-    return stored.changed({key: now[key] for key in now if keys.may_change(key)})
+    return stored.replace({key: now[key] for key in now if keys.may_change(key)})
 
 
 def folder_to_continue(settings: Settings) -> Path:

@@ -1,43 +1,53 @@
-"""Sweeps whose jobs a Hydra sweeper, such as Optuna's, chooses as it goes."""
+"""`hydra/sweeper=optuna`: a sweep whose jobs Optuna chooses as it goes."""
 
-import json
 import math
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from hydra._internal.callbacks import Callbacks
-from hydra.core.hydra_config import HydraConfig
-from hydra.core.plugins import Plugins
-from hydra.types import HydraContext
+import yaml
 
-from aptevs_flwr.app import progress, runs, slurm
-from aptevs_flwr.app.jobs import DEFAULTS, is_hydras, with_sweeper_params
-from aptevs_flwr.app.launcher import launcher_config
-from aptevs_flwr.app.sweep import manifest_of
+from aptevs_flwr.app import progress, runs
+from aptevs_flwr.app.jobs import DEFAULTS
+from aptevs_flwr.app.launcher import launch_until_done, launcher_of, showing
+from aptevs_flwr.app.manifest import Manifest
+from aptevs_flwr.app.tuner import Trial, Tuner
 from aptevs_flwr.results import folder as files
-from aptevs_flwr.runtimes.progress import RunProgress
-from aptevs_flwr.settings import compose, keys
-from aptevs_flwr.settings.compose import key_of
-from aptevs_flwr.settings.files import with_method
-from aptevs_flwr.settings.schema import Settings, usable_cores
+from aptevs_flwr.settings import keys
+from aptevs_flwr.settings.compose import composer
+from aptevs_flwr.settings.request import NOTHING, Request
+from aptevs_flwr.settings.schema import Count, Section, Settings, validate
 from aptevs_flwr.settings.uses import Use
-from aptevs_flwr.support.errors import InputError, RunError, describe
+from aptevs_flwr.support.errors import InputError, RunError
 
-_TYPED = ".overrides.json"
-
-
-def is_search(overrides: Sequence[str]) -> bool:
-    return any(
-        key_of(item) == "hydra/sweeper" and item != "hydra/sweeper=basic" for item in overrides
-    )
+_SWEEPER = "hydra/sweeper"
+_BEST = "optimization_results.yaml"
 
 
-def _refuse_unfair(space: list[str], base: Settings) -> None:
+class _Options(Section):
+    """The keys under `hydra.sweeper`, as Hydra's own plug-in names them."""
+
+    n_trials: Count = 20
+    n_jobs: Count = 2  # trials that are drawn and run together
+    direction: Literal["minimize"] = "minimize"
+    storage: str | None = None
+    study_name: str | None = None
+
+
+def is_search(request: Request) -> bool:
+    """Whether a sweep's jobs are left to a sweeper."""
+    return request.get(_SWEEPER, "basic") != "basic"
+
+
+def _under(prefix: str, request: Request) -> dict[str, Any]:
+    own = (key for key in request if key.rpartition(".")[0] == prefix)
+    return {key.rpartition(".")[2]: request[key] for key in own}
+
+
+def _refuse_unfair(request: Request, base: Settings) -> None:
     """A search compares costs, so it must not find the cheapest terms or the luckiest seed."""
-    for key in map(key_of, space):
+    if "study" in request:
+        raise InputError(f"study names a grid, and cannot go with {_SWEEPER}")
+    for key in request.ranges:
         use = Use.SCENARIO if key == "scenario" else keys.use_of(key)
         if key in ("prices", "size") or use & (Use.TERMS | Use.SEED):
             raise InputError(
@@ -48,78 +58,79 @@ def _refuse_unfair(space: list[str], base: Settings) -> None:
             raise InputError(f"{key} changes the prices; to search it, fix them with cost.beta")
 
 
-def _check_terms(settings: Settings, terms: dict[str, Any]) -> None:
-    if key := keys.first_difference(terms, keys.part_of(settings.as_dict(), Use.TERMS)):
-        raise InputError(f"it changes {key}, so its cost is not comparable")
-
-
-def _trial(
-    path: Path, fixed: list[str], terms: dict[str, Any], config_dir: Path | None, config: Any
-) -> float:
-    """Runs in a launcher's worker. A trial that cannot be ranked is infinitely dear."""
-    chosen = [item.lstrip("+") for item in HydraConfig.get().overrides.task]
-    job = [*fixed, *(item for item in chosen if key_of(item) not in map(key_of, fixed))]
-    folder = path / str(HydraConfig.get().job.num)
-    folder.mkdir(exist_ok=True)
-    (folder / _TYPED).write_text(json.dumps(job))
-    try:
-        settings = compose.compose([*DEFAULTS, *with_method(job, config_dir)], config_dir)
-        files.RunFolder(folder).write_settings(settings)
-        _check_terms(settings, terms)
-        runs.resume(folder, [], RunProgress())
-    except (InputError, RunError) as error:
-        files.write_failure(folder, describe(error))
-        progress.console().print(f"Trial {folder.name} failed: {error}")
+def _cost_of(job: Path) -> float:
+    """A trial that cannot be ranked is infinitely dear."""
+    if not (job / files.SUMMARY).exists():
         return math.inf
-    summary = files.read_summary(folder)
+    summary = files.read_summary(job)
     is_sound = summary["stop_reason"] == "target" and not summary["flags"]
     return summary["cost"] if is_sound else math.inf
 
 
-def _lost_trial(place: int, cause: str) -> float:
-    progress.console().print(f"A trial failed: {cause}")
-    return math.inf
+class _Search:
+    def __init__(self, request: Request, config_dir: Path | None) -> None:
+        self.request, hydras = request.split()
+        self.compose = composer(config_dir)
+        self.base = self.compose(DEFAULTS | self.request.without("study", *self.request.ranges))
+        _refuse_unfair(self.request, self.base)
+        if hydras[_SWEEPER] != "optuna":
+            raise InputError(f"{_SWEEPER}={hydras[_SWEEPER]} does not exist; choose optuna")
+        self.options = validate(_Options, _under("hydra.sweeper", hydras), "hydra.sweeper")
+        self.manifest = Manifest.of(request, config_dir)
+        launcher_of(Path(), self.manifest.launcher, 1)
+        self.tuner = Tuner(
+            hydras.get(f"{_SWEEPER}/sampler", "tpe"),
+            _under("hydra.sweeper.sampler", hydras),
+            storage=self.options.storage,
+            study_name=self.options.study_name,
+        )
+
+    def _settings(self, job: Request) -> Settings:
+        settings = self.compose(DEFAULTS | job)
+        runs.check_machine(settings)
+        terms = (keys.part_of(each, Use.TERMS) for each in (self.base, settings))
+        if key := keys.first_difference(*terms):
+            raise InputError(f"it changes {key}, so its cost is not comparable")
+        return settings
+
+    def play(self, path: Path, count: int) -> dict[Request, float]:
+        """Draws so many trials, runs them as jobs of the sweep, and returns each one's cost."""
+        drawn: list[tuple[Trial, Request]] = []
+        settings = []
+        for trial in (self.tuner.ask() for _ in range(count)):
+            values = {key: trial.value(key, each) for key, each in self.request.ranges.items()}
+            try:
+                settings.append(self._settings(self.request | values))
+                drawn.append((trial, self.request | values))
+            except InputError as error:
+                progress.console().print(f"The trial {Request(values)} failed: {error}")
+                self.tuner.tell(trial, math.inf)
+        if not drawn:
+            return {}
+        self.manifest = self.manifest.add_jobs(path, [job for _, job in drawn], settings)
+        folders = [path / name for name in self.manifest.jobs][-len(drawn) :]
+        with showing(folders, len(self.manifest.jobs)):
+            launch_until_done(path, folders, self.manifest.launcher, NOTHING)
+        costs = {}
+        for (trial, job), folder in zip(drawn, folders, strict=True):
+            costs[job] = _cost_of(folder)
+            self.tuner.tell(trial, costs[job])
+        return costs
 
 
-def search(overrides: Sequence[str], config_dir: Path | None) -> Path:
-    overrides = with_sweeper_params(overrides)
-    hydras, given = (
-        [o for o in overrides if is_hydras(o)],
-        [o for o in overrides if not is_hydras(o)],
-    )
-    if "study" in map(key_of, given):
-        raise InputError("study names a grid, and cannot go with hydra/sweeper")
-    space = [item for item in given if compose.is_swept(item)]
-    fixed = [item for item in given if item not in space]
-    base = compose.compose([*DEFAULTS, *with_method(fixed, config_dir)], config_dir)
-    _refuse_unfair(space, base)
-    terms = keys.part_of(base.as_dict(), Use.TERMS)
-    launcher_config(Path(), hydras, 1)
-    path = files.new_folder(base.out)
-    # Trials are composed by us; Hydra must only accept the keys.
-    arguments = [
-        item if key_of(item) in compose.GROUPS else "++" + item.lstrip("+") for item in space
-    ]
-    config = launcher_config(path, [*hydras, *arguments], usable_cores(), "${hydra.job.num}")
-    context = HydraContext(compose.loader(config_dir), Callbacks(config))
-    cluster: AbstractContextManager[None] = nullcontext()
-    if slurm.LAUNCHER in hydras:
-        cluster = slurm.watching(path, config.hydra.launcher.name, _lost_trial)
-    with files.exclusive(path), cluster:
-        try:
-            trial = partial(_trial, path, fixed, terms, config_dir)
-            sweeper = Plugins.instance().instantiate_sweeper(
-                hydra_context=context, task_function=trial, config=config
-            )
-            with compose.worded_errors():
-                sweeper.sweep(arguments)
-        finally:
-            typed = {
-                file.parent.name: json.loads(file.read_text())
-                for file in sorted(path.glob(f"*/{_TYPED}"))
-            }
-            launcher = [item for item in hydras if "sweeper" not in key_of(item)]
-            files.write_document(
-                path / files.SWEEP, manifest_of(overrides, launcher, config_dir) | {"jobs": typed}
-            )
+def search(request: Request, config_dir: Path | None) -> Path:
+    """Runs every trial, and returns the sweep's folder."""
+    plan = _Search(request, config_dir)
+    path = files.new_folder(plan.base.out)
+    total, at_once = plan.options.n_trials, plan.options.n_jobs
+    costs: dict[Request, float] = {}
+    with files.exclusive(path):
+        for done in range(0, total, at_once):
+            costs |= plan.play(path, min(at_once, total - done))
+    if not any(path.glob(f"*/{files.SUMMARY}")):
+        raise RunError("no trial of the search finished")
+    best = min(costs, key=costs.__getitem__)
+    found = {key: best[key] for key in request.ranges}
+    results = {"name": "optuna", "best_params": found, "best_value": costs[best]}
+    files.write_atomically(path / _BEST, yaml.safe_dump(results).encode())
     return path

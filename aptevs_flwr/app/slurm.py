@@ -17,13 +17,12 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from hydra.core.utils import JobReturn, JobStatus
-
 from aptevs_flwr.results import folder as files
+from aptevs_flwr.settings.hydra import as_returned
 from aptevs_flwr.support.errors import RunError
 from aptevs_flwr.support.interrupts import deferred_interrupts
 
-LAUNCHER = "hydra/launcher=submitit_slurm"
+LAUNCHER = "submitit_slurm"
 _SUBMITTED = ".slurm.json"  # in a sweep's folder, while its jobs may be in the queue
 _LONGEST_PAUSE_S = 10
 _PATIENCE_S = 120  # Slurm gives a cancelled job 30 s by default
@@ -70,10 +69,10 @@ def cancel_leftovers(sweep: Path) -> None:
 class _Ended:
     """A job as Hydra's launcher asks it for its result."""
 
-    def __init__(self, result: JobReturn) -> None:
+    def __init__(self, result: Any) -> None:
         self.result = result
 
-    def results(self) -> list[JobReturn]:
+    def results(self) -> list[Any]:
         return [self.result]
 
 
@@ -90,7 +89,7 @@ def _ended(job: Any, place: int, lost: Lost) -> _Ended:
     cause = f"Slurm job {job.job_id} was cancelled, or ran out of time or memory"
     if job.paths.stderr.exists():
         cause += f" (its log is {job.paths.stderr})"
-    return _Ended(JobReturn(status=JobStatus.COMPLETED, _return_value=lost(place, cause)))
+    return _Ended(as_returned(lost(place, cause)))
 
 
 def _awaited(jobs: list[Any], lost: Lost) -> list[_Ended]:

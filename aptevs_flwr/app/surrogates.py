@@ -11,6 +11,7 @@ from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.loading import Run, Sweep, read_folder
 from aptevs_flwr.runtimes import launch
 from aptevs_flwr.settings.compose import compose
+from aptevs_flwr.settings.request import Request
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.surrogate import model, pretraining
 
@@ -43,12 +44,12 @@ def fit(folders: Sequence[Path], out: Path) -> str:
 
 
 @fixed_arithmetic()
-def pretrain(surrogate: Path, overrides: Sequence[str], roads: int, out: Path) -> str:
+def pretrain(surrogate: Path, request: Request, roads: int, out: Path) -> str:
     _check_free(out)
     if roads < _FEWEST_ROADS:
         raise InputError(f"--roads {roads}: it needs at least {_FEWEST_ROADS}")
     fitted = model.read(surrogate)
-    settings = compose([*overrides, "scheduler=fixed", "scheduler.m=1", "scheduler.n=1"])
+    settings = compose(request | {"scheduler": "fixed", "scheduler.m": 1, "scheduler.n": 1})
     if settings.traffic.kind != "poisson" or settings.road.sites or settings.cost.beta:
         raise InputError(
             "pretraining draws its own roads and prices; drop traffic, road.sites, prices and"

@@ -2,92 +2,61 @@
 
 import math
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from aptevs_flwr.app import progress, runs, slurm
-from aptevs_flwr.app.jobs import (
-    checked_settings,
-    expand,
-    grown,
-    identity,
-    is_hydras,
-    job_names,
-    with_sweeper_params,
-)
-from aptevs_flwr.app.launcher import launch_until_done, launcher_config, showing
+from aptevs_flwr.app.jobs import checked_settings, expand, grown, identity
+from aptevs_flwr.app.launcher import launch_until_done, launcher_of, showing
+from aptevs_flwr.app.manifest import Manifest
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results import waiting
 from aptevs_flwr.results.folder import RunFolder
-from aptevs_flwr.settings import compose, sources
-from aptevs_flwr.settings.compose import key_of
+from aptevs_flwr.settings import sources
+from aptevs_flwr.settings.choices import PLUGIN_GROUPS, value_of
+from aptevs_flwr.settings.compose import absolute
 from aptevs_flwr.settings.keys import use_of
-from aptevs_flwr.settings.schema import Settings, flatten
+from aptevs_flwr.settings.request import NOTHING, PATH_KEYS, Request
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.settings.uses import Use
 from aptevs_flwr.support.errors import InputError, writing_to
 
 STAGING = ".redo"  # where `aptevs redo` runs its jobs
 
 
-def _add_jobs(
-    path: Path, manifest: dict[str, Any], jobs: list[list[str]], settings: list[Settings]
-) -> None:
-    """The manifest comes last, so an interrupted call leaves the sweep as it was."""
-    names = job_names([*manifest["jobs"].values(), *jobs])[len(manifest["jobs"]) :]
-    added = dict(zip(names, settings, strict=True))
-    files.write_atomically(path / waiting.FILE, waiting.contents_with(path, added))
-    listed = manifest["jobs"] | dict(zip(names, jobs, strict=True))
-    files.write_document(path / files.SWEEP, manifest | {"jobs": listed})
-
-
-def manifest_of(
-    overrides: Sequence[str], launcher: list[str], config_dir: Path | None
-) -> dict[str, Any]:
-    places = {"cwd": str(Path.cwd()), "config_dir": config_dir and str(config_dir.resolve())}
-    return {"overrides": list(overrides), "launcher": launcher, **places, "jobs": {}}
-
-
-def read_manifest(path: Path) -> dict[str, Any]:
-    return {key: v for key, v in files.read_document(path / files.SWEEP).items() if key != "format"}
-
-
-def start(overrides: Sequence[str], config_dir: Path | None = None, **marks: Any) -> Path:
+def start(request: Request, config_dir: Path | None = None, league: Any = None) -> Path:
     """Check every job's settings, and store them. `resume` then runs them."""
-    overrides = with_sweeper_params(overrides)
-    launcher = list(filter(is_hydras, overrides))
-    jobs = expand([item for item in overrides if not is_hydras(item)], config_dir)
-    launcher_config(Path(), launcher, 1)
+    manifest = replace(Manifest.of(request, config_dir), league=league)
+    jobs = expand(request.split()[0], config_dir)
+    launcher_of(Path(), request.split()[1], 1)
     settings = checked_settings(jobs, config_dir)
     path = files.new_folder(settings[0].out)
     with files.exclusive(path):
         files.refuse_occupied(path)
-        _add_jobs(path, manifest_of(overrides, launcher, config_dir) | marks, jobs, settings)
+        manifest.add_jobs(path, jobs, settings)
     return path
 
 
-def settings_of_jobs(manifest: dict[str, Any], jobs: list[list[str]]) -> list[Settings]:
+def settings_of_jobs(manifest: Manifest, jobs: list[Request]) -> list[Settings]:
     """As the sweep now stands: with what its resumes have changed, such as a higher limit."""
-    changed = []
-    for job in jobs:
-        own = set(map(key_of, job)) & set(manifest.get("swept", ()))
-        changes = [item for item in manifest.get("changes", []) if key_of(item) not in own]
-        changed.append([*(i for i in job if key_of(i) not in map(key_of, changes)), *changes])
-    config_dir, began_in = manifest.get("config_dir"), Path(manifest.get("cwd", "."))
-    with chdir(began_in if began_in.is_dir() else "."):  # its relative paths began there
-        return checked_settings(changed, config_dir and Path(config_dir)) if jobs else []
+    changed = [job | manifest.changes.without(*job.keys() & manifest.swept) for job in jobs]
+    config_dir = Path(manifest.config_dir) if manifest.config_dir else None
+    with chdir(manifest.cwd if Path(manifest.cwd).is_dir() else "."):
+        return checked_settings(changed, config_dir) if jobs else []
 
 
 def finish_swap(path: Path) -> None:
     """Moves a redo's jobs into place once all are whole. It can be interrupted, and repeated."""
     staging = path / STAGING
-    if not (staging / files.SWEEP).exists() or "old_to" not in (staged := read_manifest(staging)):
+    if not (staging / files.SWEEP).exists() or not (staged := Manifest.read(staging)).old_to:
         return
-    (path / staged["old_to"]).mkdir(parents=True, exist_ok=True)
-    for name in (name for name in staged["jobs"] if (staging / name).exists()):
+    (path / staged.old_to).mkdir(parents=True, exist_ok=True)
+    for name in (name for name in staged.jobs if (staging / name).exists()):
         if (path / name).exists():
-            (path / name).rename(path / staged["old_to"] / name)
+            (path / name).rename(path / staged.old_to / name)
         (staging / name).rename(path / name)
     shutil.rmtree(staging)
 
@@ -113,47 +82,43 @@ def _refuse_mixing(path: Path, stored: dict[str, Settings], new: list[Settings])
 
 
 def _own_code(settings: Settings) -> dict[str, str | None]:
-    return {key: getattr(getattr(settings, key), "factory", None) for key in compose.PLUGIN_GROUPS}
+    return {key: getattr(getattr(settings, key), "factory", None) for key in PLUGIN_GROUPS}
 
 
-def _typed_value(settings: Settings, key: str) -> str | None:
-    """How a job that did not name this key would have."""
-    flat = flatten(settings.as_dict())
-    if key in flat:
-        return flat[key] if isinstance(flat[key], str) else compose.literal(flat[key])
-    return flat.get(f"{key}.name") or flat.get(f"{key}.kind") or compose.default_choice(key)
+def _with_values_of(job: Request, settings: Settings, keys: Iterable[str]) -> Request:
+    """The job's request, naming what it has for keys that it left to their defaults."""
+    values = {key: value_of(settings, key) for key in keys if key not in job}
+    return job | {key: value for key, value in values.items() if value is not None}
 
 
-def extend(path: Path, overrides: Sequence[str], config_dir: Path | None = None) -> None:
+def extend(path: Path, further: Request, config_dir: Path | None = None) -> None:
     """Adds the jobs that these further values make. `resume` then runs them."""
-    if not (path / files.SWEEP).exists():
-        raise InputError(f"{path} holds no sweep: it has no {files.SWEEP}")
-    path, keys = path.resolve(), list(map(key_of, overrides))
-    if barred := {"out", "study"} & set(keys):
+    Manifest.read(path)
+    if barred := further.keys() & {"out", "study"}:
         raise InputError(f"{min(barred)} cannot be extended")
-    with files.exclusive(path):
+    with files.exclusive(path := path.resolve()):
         finish_swap(path)
-        manifest = read_manifest(path)
-        stored = {name: RunFolder(path / name).read_settings() for name in manifest["jobs"]}
-        for name, job in manifest["jobs"].items():
-            missing = (key for key in keys if key not in map(key_of, job))
-            job += [
-                f"{key}={value}" for key in missing if (value := _typed_value(stored[name], key))
-            ]
-        if config_dir:
-            manifest["config_dir"] = str(config_dir.resolve())
-        manifest["swept"] = sorted({*manifest.get("swept", ()), *keys})
-        jobs = grown(list(manifest["jobs"].values()), overrides)
-        known, new = {identity(job, keys) for job in stored.values()}, dict[str, Any]()
-        for job, each in zip(jobs, settings_of_jobs(manifest, jobs), strict=True):
-            if identity(each, keys) not in known:
-                new.setdefault(identity(each, keys), (job, each))
-        settings = [each for _, each in new.values()]
+        manifest = Manifest.read(path)
+        stored = {name: RunFolder(path / name).read_settings() for name in manifest.jobs}
+        manifest = replace(
+            manifest,
+            jobs={k: _with_values_of(job, stored[k], further) for k, job in manifest.jobs.items()},
+            config_dir=str(config_dir.resolve()) if config_dir else manifest.config_dir,
+            swept=sorted({*manifest.swept, *further}),
+        )
+        candidates = grown(list(manifest.jobs.values()), further)
+        known = {identity(job, further) for job in stored.values()}
+        jobs, settings = [], []
+        for job, each in zip(candidates, settings_of_jobs(manifest, candidates), strict=True):
+            if identity(each, further) not in known:
+                known.add(identity(each, further))
+                jobs.append(job)
+                settings.append(each)
         _refuse_mixing(path, stored, settings)
-        _add_jobs(path, manifest, [job for job, _ in new.values()], settings)
+        manifest.add_jobs(path, jobs, settings)
 
 
-def _apply_to_finished(job: Path, changes: list[str]) -> None:
+def _apply_to_finished(job: Path, changes: Request) -> None:
     """One that a lower limit stopped is opened again. One within the new limits takes them."""
     summary, settings = files.read_summary(job), runs.resumed_settings(job, changes)
     stop = settings.stop
@@ -165,30 +130,27 @@ def _apply_to_finished(job: Path, changes: list[str]) -> None:
     if room.get(summary["stop_reason"], 0) > 0:
         (job / files.SUMMARY).unlink()
     elif all(left >= 0 for reason, left in room.items() if reason != summary["stop_reason"]):
-        kept = [c for c in changes if not use_of(key_of(c)) & Use.LIMIT]
+        kept = changes.where(lambda key: not use_of(key) & Use.LIMIT)
         is_within = summary["stop_reason"] not in room
         RunFolder(job).write_settings(settings if is_within else runs.resumed_settings(job, kept))
 
 
-def _remember(path: Path, manifest: dict[str, Any], changes: list[str]) -> None:
+def _remember(path: Path, manifest: Manifest, changes: Request) -> None:
     """For the jobs that are added later. A path must then hold from any folder."""
-    latest = {key_of(item): item for item in manifest.get("changes", [])}
-    for item in changes:
-        is_path = key_of(item) in compose.PATH_KEYS
-        key = key_of(item)
-        latest[key] = f"{key}={compose.literal(compose.value_of(item))}" if is_path else item
-    swept = [key for key in manifest.get("swept", []) if key not in map(key_of, changes)]
-    changed = {"changes": list(latest.values()), "swept": swept}
-    files.write_document(path / files.SWEEP, manifest | changed)
+    paths = {
+        key: Path(absolute(value)) for key, value in changes.items() if key in PATH_KEYS and value
+    }
+    swept = [key for key in manifest.swept if key not in changes]
+    replace(manifest, changes=manifest.changes | changes | paths, swept=swept).write(path)
 
 
-def resume(path: Path, overrides: Sequence[str] = ()) -> dict[str, str]:
+def resume(path: Path, request: Request = NOTHING) -> dict[str, str]:
     """Run the unfinished jobs, and those that a lower limit stopped. Returns why any failed."""
     path = path.resolve()
-    manifest = read_manifest(path)
-    launcher = list(filter(is_hydras, overrides)) or manifest["launcher"]
-    changes = [override for override in overrides if not is_hydras(override)]
-    jobs, causes = [path / name for name in manifest["jobs"]], dict[str, str]()
+    manifest = Manifest.read(path)
+    changes, launcher = request.split()
+    jobs = [path / name for name in manifest.jobs]
+    causes: dict[str, str] = {}
     with files.exclusive(path), writing_to(path, f"Mend that and run `aptevs resume {path}`"):
         slurm.cancel_leftovers(path)
         finish_swap(path)
@@ -203,7 +165,7 @@ def resume(path: Path, overrides: Sequence[str] = ()) -> dict[str, str]:
         progress.console().print(f"{len(pending)} of {len(jobs)} jobs to run, in {path}")
         if pending:
             with showing(pending, len(jobs)):
-                causes = launch_until_done(path, pending, launcher, changes)
+                causes = launch_until_done(path, pending, launcher or manifest.launcher, changes)
         if all(map(files.holds_run, jobs)):
             (path / waiting.FILE).unlink(missing_ok=True)
     return {

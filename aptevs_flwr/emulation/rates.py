@@ -122,7 +122,7 @@ class Replayer:
         summary = run.summary
         charges = {f"model.{key}": summary[name] for key, name in _CHARGED.items()}
         charges["fleet.names"] = summary.get("names")
-        self.run, self.road = run, RoadService(validate(Settings, run.settings).changed(charges))
+        self.run, self.road = run, RoadService(validate(Settings, run.settings).replace(charges))
         self.download_bits = summary.get("download_bits", summary["model_bits"])
         self.framing = 1 + self.road.settings.channel.protocol_overhead
 

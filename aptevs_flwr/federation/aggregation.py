@@ -54,25 +54,37 @@ class _Sum:
         return np.asarray(rounded if self.base is None else np.add(self.base, rounded))
 
 
-def streamed_mean(updates: Iterable[tuple[Weights, float]], planned: float) -> Weights:
-    """A running sum, in the order given, of updates whose samples should add up to `planned`.
+class RunningMean:
+    """A weighted mean that holds one model, however many are added. Integers stay integers."""
 
-    It holds one model however many come, and none if none come. Integers stay integers.
-    """
-    sums: list[_Sum] = []
-    seen = 0.0
-    for arrays, samples in updates:
-        if seen:
-            for total, array in zip(sums, arrays, strict=True):
-                total.add(array, samples / planned)
+    def __init__(self) -> None:
+        self._sums: list[_Sum] = []
+        self._planned = 0.0
+        self._seen = 0.0
+
+    def add(self, arrays: Weights, samples: float, planned: float) -> None:
+        """`planned` is what the samples of all updates should add up to."""
+        share = samples / planned
+        if self._seen:
+            for total, array in zip(self._sums, arrays, strict=True):
+                total.add(array, share)
         else:
-            sums = [_Sum(array, samples / planned) for array in arrays]
-        seen += samples
-    return [total.result(planned / seen) for total in sums]
+            self._sums = [_Sum(array, share) for array in arrays]
+        self._planned = planned
+        self._seen += samples
+
+    def result(self) -> Weights:
+        """Empty if nothing was added."""
+        return [total.result(self._planned / self._seen) for total in self._sums]
 
 
 def weighted_mean(updates: list[Weights], samples: Sequence[float]) -> Weights:
-    return streamed_mean(zip(updates, samples, strict=True), sum(samples))
+    """Summed in the order given."""
+    mean = RunningMean()
+    planned = sum(samples)
+    for arrays, own in zip(updates, samples, strict=True):
+        mean.add(arrays, own, planned)
+    return mean.result()
 
 
 def mean_report(updates: Sequence[Update]) -> Update:

@@ -20,6 +20,7 @@ from aptevs_flwr.federation.roles import (
 from aptevs_flwr.federation.wire import FlowerConfig, LazyParameters
 from aptevs_flwr.support.errors import RunError, describe
 from aptevs_flwr.support.interrupts import check_interrupt, within
+from aptevs_flwr.timeline.work import notes_on_lateness
 
 
 class CloudStrategy(FitOnlyStrategy):
@@ -54,7 +55,7 @@ class CloudStrategy(FitOnlyStrategy):
         finished = experiment.finish_round(
             exchange.plan, weights, exchange.store, self._away, exchange.diverged_fits
         )
-        self._tell(experiment.take_notes())
+        self._tell([*experiment.take_notes(), *notes_on_lateness(exchange.plan.settled)])
         self.listener.round_finished(finished)  # the tables and the checkpoint
         return LazyParameters(weights), {}
 

@@ -30,7 +30,7 @@ from aptevs_flwr.settings import plugins
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.support.packing import pack, unpack
 from aptevs_flwr.support.seeding import derived_seed
-from aptevs_flwr.timeline.events import Merge, Train
+from aptevs_flwr.timeline.events import Merge, Share, Train
 
 _REPLY_BYTES = 128 << 20  # more vehicles than fit in this are asked in turn
 
@@ -98,8 +98,14 @@ class EdgeStrategy(FitOnlyStrategy):
             )
 
     def merge(self, merge: Merge) -> None:
+        """Trains the vehicles whose updates this merge needs, and then aggregates those."""
+        shares = {share.key: share for share in merge.shares}
         self.planned_samples = sum(share.samples for share in merge.shares)
-        self.aggregate_fit(self.told.setting.round, self._outcomes(merge), [])
+        *earlier, last = self._groups(list(shares)) or [[]]
+        for keys in earlier:
+            self.rule.add(self._outcomes(self.train(keys), shares), self.planned_samples)
+        updates = self.train(last)
+        self.aggregate_fit(self.told.setting.round, self._outcomes(updates, shares), [])
         self.verdicts |= self.rule.verdicts_on(merge)
 
     def configure_fit(
@@ -139,30 +145,31 @@ class EdgeStrategy(FitOnlyStrategy):
             self._anchors[edge_mu] = aggregation.weighted_mean(models, [edge_mu, cloud_mu])
         return config, Pull(mu=edge_mu + cloud_mu, anchor=self._anchors[edge_mu])
 
-    def _outcomes(self, merge: Merge) -> Iterator[Outcome]:
-        shares = {share.key: share for share in merge.shares}
-        for key, update in self.updates(list(shares)):
+    def _outcomes(self, updates: dict[int, Update], shares: dict[int, Share]) -> Iterator[Outcome]:
+        for key, update in updates.items():
             share = shares[key]
             model = aggregation.as_model(update, self.weights, share.weight, self.job.layout)
             self.merged_samples += int(update.samples)
             yield outcome_of(share.vehicle, model)
 
-    def updates(self, keys: list[int]) -> Iterator[tuple[int, Update]]:
-        """The sound ones, in this order. Those that started together train together."""
+    def _groups(self, keys: list[int]) -> list[list[int]]:
+        """In this order, the fits that started together, as many as fit in one reply."""
         at_once = max(1, _REPLY_BYTES // sum(array.nbytes for array in self.weights))
         slots = {key: self.started[key].train.slot for key in self.started.keys() & keys}
-        for slot, group in groupby(keys, slots.get):
-            together = list(group)
-            if slot is None:
-                yield from ((key, self.pending.pop(key)) for key in together if key in self.pending)
-                continue
-            for first in range(0, len(together), at_once):
-                yield from self._trained(together[first : first + at_once])
+        groups = []
+        for _, same_slot in groupby(keys, slots.get):
+            together = list(same_slot)
+            groups += [together[i : i + at_once] for i in range(0, len(together), at_once)]
+        return groups
 
-    def _trained(self, keys: list[int]) -> Iterator[tuple[int, Update]]:
+    def train(self, keys: list[int]) -> dict[int, Update]:
+        """Has a host train one group of fits, and returns their sound updates by key."""
+        if not keys or keys[0] not in self.started:  # an earlier message has trained them
+            return {key: self.pending.pop(key) for key in keys if key in self.pending}
         train = self.started[keys[0]].train
         tasks = [self.started.pop(key).task for key in keys]
         tasks = [replace(task, state=self.states.get(task.fit.vehicle)) for task in tasks]
+        updates = {}
         for task, update in zip(tasks, self._ask_host(train.slot, tasks), strict=True):
             start, layout = task.instruction.weights, self.job.layout
             self.diverged_fits += update.has_diverged
@@ -174,7 +181,8 @@ class EdgeStrategy(FitOnlyStrategy):
             self.reports[task.fit.key] = replace(update, arrays=[])
             if train.keeps_changes:
                 update = aggregation.as_change(update, start, layout)
-            yield task.fit.key, update
+            updates[task.fit.key] = update
+        return updates
 
     def _ask_host(self, slot: int, tasks: list[Task]) -> list[Update]:
         instruction = HostInstruction(setting=self.told.setting, slot=slot, tasks=tasks)
@@ -201,7 +209,9 @@ class EdgeStrategy(FitOnlyStrategy):
 
     def reply(self) -> EdgeReply:
         """Work that is still under way is trained now, and waits at the cloud."""
-        unmerged = dict(self.updates(list(self.started)))
+        unmerged: dict[int, Update] = {}
+        for keys in self._groups(list(self.started)):
+            unmerged |= self.train(keys)
         notes = [*self.notes, *self.rule.notes]
         if self.rejections:
             notes.append(f"edge {self.told.setting.edge} rejected {'; '.join(self.rejections)}")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from aptevs_flwr.federation import aggregation, edge_models, migration, rows
+from aptevs_flwr.federation import aggregation, edge_models, rows
 from aptevs_flwr.federation.evaluation import DIVERGED, Examiner, Measures
 from aptevs_flwr.federation.kinds import kind_of
 from aptevs_flwr.federation.ledger import Bill, Ledger
@@ -35,7 +35,6 @@ from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError, RunError
 from aptevs_flwr.tables.files import UNDERSTOOD
 from aptevs_flwr.timeline.clock import Plan, Timeline
-from aptevs_flwr.timeline.outlook import notes_on_deadlines
 from aptevs_flwr.timeline.timings import Timing
 from aptevs_flwr.timeline.work import Uploads, Work
 
@@ -93,17 +92,12 @@ class Experiment:
         self.audit = Audit(Chain(settings), self.scenario.estimate.size, self.weights)
         self.scheduler_s = 0.0
         self.observation = self._observe()
-        self._first_notes = [*facts.notes, *rehearsed.notes, *self.take_notes()]
+        self.first_notes = [*facts.notes, *rehearsed.notes, *self.take_notes()]
 
     @property
     def understood(self) -> list[str]:
         """How the user's files were read."""
-        return [note for note in self._first_notes if note.startswith(UNDERSTOOD)]
-
-    @property
-    def first_notes(self) -> list[str]:
-        timing, vehicles = self.timeline.timing, self.observation.vehicles
-        return self._first_notes + notes_on_deadlines(self.scenario, timing, vehicles)
+        return [note for note in self.first_notes if note.startswith(UNDERSTOOD)]
 
     def _cloud_rule(self) -> Rule:
         return built_rule("cloud_rule", self.job, self.weights, self.settings.seed)
@@ -289,7 +283,6 @@ class Experiment:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        state = {"beta": self.scenario.prices.beta} | migration.migrated(state, self.job, self.rule)
         if not self.job.layout.fits(state["weights"]):
             raise InputError("the checkpoint holds another model than the settings now build")
         self.weights = state["weights"]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from aptevs_flwr.federation.messages import Job
 from aptevs_flwr.federation.problem import Learner, Problem
 from aptevs_flwr.learning.chain import Chain
+from aptevs_flwr.learning.data import Data
 from aptevs_flwr.learning.datasets import Dataset
 from aptevs_flwr.settings.schema import Settings
 
@@ -13,6 +14,7 @@ from aptevs_flwr.settings.schema import Settings
 class Kind(NamedTuple):
     problem: Callable[[Settings, bool], Problem]
     learner: Callable[[Job, Chain, Dataset | None], Learner]
+    shipped_data: Callable[[Settings], Data | None]  # for hosts on machines that lack the files
 
 
 def _builtin_problem(settings: Settings, needs_training_set: bool) -> Problem:
@@ -22,12 +24,19 @@ def _builtin_problem(settings: Settings, needs_training_set: bool) -> Problem:
     return BuiltinProblem(settings, needs_training_set)
 
 
+def _builtin_data(settings: Settings) -> Data | None:
+    from aptevs_flwr.federation.builtin import data
+
+    return None if settings.task.is_lazy else data.load(settings, "train")
+
+
 def kind_of(settings: Settings) -> Kind:
-    if settings.vehicle.factory:
+    """The cloud's side and the hosts' side of what this run learns."""
+    if settings.app:
         from aptevs_flwr.federation.apps.learner import AppLearner
         from aptevs_flwr.federation.apps.problem import AppProblem
 
-        return Kind(problem=AppProblem, learner=AppLearner)
+        return Kind(problem=AppProblem, learner=AppLearner, shipped_data=lambda _: None)
     from aptevs_flwr.federation.builtin.learner import BuiltinLearner
 
-    return Kind(problem=_builtin_problem, learner=BuiltinLearner)
+    return Kind(problem=_builtin_problem, learner=BuiltinLearner, shipped_data=_builtin_data)

@@ -93,7 +93,7 @@ def _as_sent(problem: Problem, chain: Chain) -> tuple[Job, Weights]:
         return job, problem.weights
     layout = job.layout.with_auxiliary(auxiliary)
     bits = (job.settings.model.bits or 0) * (layout.bits(*Role) / job.layout.model_bits)
-    job = replace(job, layout=layout, settings=job.settings.changed({"model.bits": bits}))
+    job = replace(job, layout=layout, settings=job.settings.replace({"model.bits": bits}))
     return job, [*problem.weights, *auxiliary.values()]
 
 

@@ -180,10 +180,12 @@ class Comparison:
 
 
 def _first_at(run: Run, level: float) -> pd.DataFrame:
-    value = run.progress["value"]
-    return run.progress[value <= level if run.summary["lower_is_better"] else value >= level].head(
-        1
-    )
+    """By the measure that the stop rule saw, which is the validation set's where there is one."""
+    metric = run.summary["metric"]
+    steering = f"validation_{metric.removeprefix('test_')}"
+    value = run.rounds[steering if steering in run.rounds else metric]
+    has_reached = value <= level if run.summary["lower_is_better"] else value >= level
+    return run.progress[has_reached].head(1)
 
 
 def curve(runs: list[Run], axis: str) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from importlib import metadata
 from typing import Any
 
-from aptevs_flwr.results.formats import as_today
+from aptevs_flwr.migrations.settings import migrated_fingerprint
 from aptevs_flwr.settings import keys, sources
 from aptevs_flwr.settings.schema import Settings, flatten
 from aptevs_flwr.settings.uses import Use
@@ -49,9 +49,14 @@ def of(
 ) -> dict[str, Any]:
     """`code` gains an entry if the run goes on with other code or other libraries."""
     history = (checkpoint or {}).get("inputs", {}).get("code", [])
-    now = {"files": sources.code_of(settings.as_dict(), as_loaded=True), "versions": versions()}
+    code = sources.code_of(settings.as_dict(), as_loaded=True)
+    now: dict[str, Any] = {"files": code, "versions": versions()}
     first_round = checkpoint["round"] + 1 if checkpoint else 1
-    if not history or any(history[-1][key] != now[key] for key in now):
+    if checkpoint and checkpoint["format"] < 4:  # whose readers let more through
+        flat = flatten(settings.as_dict())
+        if reread := list(filter(flat.get, _AS_STORED)):
+            now["reread"] = reread
+    if not history or any(history[-1].get(key) != now[key] for key in now):
         history = [*history, now | {"from_round": first_round}]
     return {
         "settings": flatten(settings.as_dict()),
@@ -64,7 +69,9 @@ def check(checkpoint: dict[str, Any], now: dict[str, Any]) -> None:
     """Checkpoints of format 1 have no fingerprints, and pass."""
     if not (stored := checkpoint.get("inputs")):
         return
-    before = dict.fromkeys(now["settings"]) | as_today(stored["settings"], checkpoint["format"])
+    before = dict.fromkeys(now["settings"]) | migrated_fingerprint(
+        stored["settings"], checkpoint["format"]
+    )
     if key := changed_key(before, now["settings"]):
         raise InputError(
             f"config.yaml was edited: the run began with {key}={before[key]}, and cannot go on with"
@@ -85,6 +92,7 @@ def changes_in(history: list[dict[str, Any]]) -> list[str]:
             for name, version in after["versions"].items()
             if before["versions"].get(name) != version
         ]
+        changed += [f"the way in which {key} is read" for key in after.get("reread", [])]
         if changed:
             notes.append(f"{', '.join(changed)} changed before round {after['from_round']}")
     return notes

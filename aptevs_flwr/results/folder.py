@@ -16,8 +16,9 @@ import yaml
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, StrictFloat, StrictInt, ValidationError
 
+from aptevs_flwr.migrations.results import ends_at_round, migrated_summary
+from aptevs_flwr.migrations.settings import migrated
 from aptevs_flwr.results import waiting
-from aptevs_flwr.results.formats import as_begun, completed_settings
 from aptevs_flwr.results.spreadsheets import csv_text, header_of
 from aptevs_flwr.settings.schema import Count, Settings, validate
 from aptevs_flwr.support.errors import InputError, RunError
@@ -153,7 +154,7 @@ def read_summary(folder: Path) -> dict[str, Any]:
         raise InputError(
             f"{folder / SUMMARY} is damaged at {error.errors()[0]['loc'][0]}"
         ) from None
-    return {"metric": "accuracy", "lower_is_better": False, "metrics": {}} | summary
+    return migrated_summary(summary)
 
 
 def write_document(path: Path, values: dict[str, Any]) -> None:
@@ -184,10 +185,7 @@ class RunFolder:
     def read_settings(self) -> Settings:
         path = self.path
         values = waiting.document_of(path) if self.is_waiting else read_document(path / CONFIG)
-        format = values.pop("format")
-        values = completed_settings(values, format)
-        if (path / ROUNDS).exists():
-            values = as_begun(values, format)
+        values = migrated(values, values.pop("format"), has_begun=(path / ROUNDS).exists())
         try:
             return validate(Settings, values | {"out": str(self.path.resolve())})
         except InputError as error:
@@ -222,10 +220,8 @@ class RunFolder:
         if len(data) < size:
             raise InputError(f"{path} is damaged: it lacks finished rounds")
         data, known = data[:size], checkpoint.get("checksums", {}).get(name)
-        if known is None:  # format 1 has none, but its rows must end just here
-            last_round = data[data.rfind(b"\n", 0, -1) + 1 :].partition(b",")[0]
-            intact = not data or (data.startswith(b"round,") and data.endswith(b"\n"))
-            intact &= name != ROUNDS or not data or last_round == b"%d" % checkpoint["round"]
+        if known is None:
+            intact = ends_at_round(data, checkpoint["round"] if name == ROUNDS else None)
         else:
             intact = zlib.crc32(data) == known
         if not intact:

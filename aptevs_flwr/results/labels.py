@@ -1,6 +1,5 @@
 """Finds the settings that vary between runs, and names each run's scenario and method by them."""
 
-import re
 from contextlib import suppress
 from operator import itemgetter
 from typing import Any
@@ -8,7 +7,9 @@ from typing import Any
 import pandas as pd
 
 from aptevs_flwr.results.names import departures, scheduler_name
-from aptevs_flwr.settings.keys import use_of
+from aptevs_flwr.settings.choices import AUTO, POLICIES
+from aptevs_flwr.settings.keys import part_of, use_of
+from aptevs_flwr.settings.request import Request, literal
 from aptevs_flwr.settings.schema import flatten
 from aptevs_flwr.settings.uses import Use
 
@@ -33,7 +34,7 @@ def _scheduler_names(settings: dict[str, dict[str, Any]]) -> pd.Series:
 
 def _as_words(run: dict[str, Any]) -> dict[str, str]:
     """A user's class goes by its name, and a number has no tail of rounding."""
-    flat = {key: value for key, value in flatten(run).items() if not key.endswith(".explicit")}
+    flat = flatten(run)
     for key in [key for key in flat if key.endswith("._target_") and flat[key]]:
         name = key.replace("._target_", ".name")
         flat[name] = flat.get(name) or flat[key].rpartition(".")[2]
@@ -43,6 +44,8 @@ def _as_words(run: dict[str, Any]) -> dict[str, str]:
 def word_for(key: str, value: str) -> str:
     if key == "scenario":
         return "" if value == DEFAULT else value
+    if value == AUTO and key.partition(".")[0] in POLICIES:
+        return ""
     return value and f"{key.removeprefix('scheduler.').removesuffix('.name')}={value}"
 
 
@@ -64,16 +67,23 @@ def _words(values: pd.DataFrame, keys: list[str]) -> pd.Series:
     return pd.Series([" ".join(filter(None, row)) for row in rows], values.index, str)
 
 
-def label_runs(settings: dict[str, dict[str, Any]], typed: dict[str, list[str]]) -> pd.DataFrame:
+def _as_asked(request: Request) -> dict[str, str]:
+    return {key: literal(value).replace("'", "") for key, value in request.items()}
+
+
+def _one_name_each(names: pd.Series, settings: dict[str, dict[str, Any]]) -> pd.Series:
+    """Runs of one method share the shortest of their names, however each was asked for."""
+    parts = ([run["method"], sorted(part_of(run, Use.METHOD).items())] for run in settings.values())
+    return names.groupby(list(map(repr, parts))).transform(lambda own: min(own, key=len))
+
+
+def label_runs(settings: dict[str, dict[str, Any]], requests: dict[str, Request]) -> pd.DataFrame:
     """Columns scenario, method and seed, then the varied settings.
 
-    `typed` holds each run's overrides, which make shorter names than all that they change.
+    `requests` holds what was asked of each run, which is shorter than all that this changes.
     """
     rows = [
-        dict(re.sub(r"^\++|'", "", override).partition("=")[::2] for override in typed[name])
-        if typed
-        else _as_words(run)
-        for name, run in settings.items()
+        _as_asked(requests[name]) if requests else _as_words(run) for name, run in settings.items()
     ]
     values = pd.DataFrame(rows, list(settings)).fillna("")
     varied = [key for key in values if values[key].nunique() > 1]
@@ -89,11 +99,11 @@ def label_runs(settings: dict[str, dict[str, Any]], typed: dict[str, list[str]])
     varied = [key for key in varied if values[key].nunique() > 1]
     methods = [key for key in varied if _is_method(key)]
     others = [key for key in varied if key not in methods]
-    if not typed:  # an incidental key parts no runs unless it was swept
+    if not requests:  # an incidental key parts no runs unless it was swept
         others = [key for key in others if not use_of(key) & Use.INCIDENTAL]
         others = _telling(values, others, [])
     scenario = _words(values, others).replace("", DEFAULT)
-    named = [key for key in methods if typed and not key.startswith("scheduler.")]
+    named = [key for key in methods if requests and not key.startswith("scheduler.")]
     known = [scenario, names, _words(values, named)]
     named += _telling(values, [key for key in methods if key not in named], known)
     words = zip(names, map(departures, settings.values()), _words(values, named), strict=True)
@@ -107,7 +117,8 @@ def label_runs(settings: dict[str, dict[str, Any]], typed: dict[str, list[str]])
             "seed": [run["seed"] for run in settings.values()],
         }
     )
-    for key in [key for key in others if key != "scenario"] + (methods if typed else named):
+    labels["method"] = _one_name_each(labels["method"], settings)
+    for key in [key for key in others if key != "scenario"] + (methods if requests else named):
         labels[key] = values[key].where(values[key] != "")
         with suppress(ValueError):
             labels[key] = pd.to_numeric(labels[key])

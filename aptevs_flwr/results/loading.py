@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from aptevs_flwr.migrations.results import migrated_uploads
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results import provenance
 from aptevs_flwr.results.labels import label_runs
@@ -21,6 +22,7 @@ from aptevs_flwr.results.tables import as_html
 from aptevs_flwr.results.vehicles import by_vehicle
 from aptevs_flwr.results.wording import summary_text
 from aptevs_flwr.scheduling.cost import Prices
+from aptevs_flwr.settings.request import Request
 from aptevs_flwr.settings.schema import Cost, validate
 from aptevs_flwr.support.errors import InputError
 
@@ -60,14 +62,7 @@ class Run:
     def _read_uploads(self) -> pd.DataFrame:
         numbers = ["round", "compute_s", "upload_s", "energy_j", "start_s"]
         table = read_table(self.path / files.UPLOADS, self.rounds["scheduled"].sum(), numbers)
-        if "bits" in table:
-            return table
-        # What format 1 left unsaid. It does not tell how much of a late upload was sent.
-        bits = np.where(table["outcome"] == "late", np.nan, self.summary["model_bits"])
-        ends_s = table["start_s"] + table["compute_s"] + table["upload_s"]
-        merged_s = ends_s.groupby(table["start_s"]).transform("max").where(table["loss"].notna())
-        unknown = dict.fromkeys(("update_norm", "steps"), np.nan)
-        return table.assign(**unknown, bits=bits, download_s=0.0, staleness=0, merged_s=merged_s)
+        return migrated_uploads(table, self.summary["model_bits"])
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
@@ -114,7 +109,7 @@ class Sweep:
     path: Path
     runs: dict[str, Run]
     skipped: dict[str, str]  # a job's name, and why
-    _typed: dict[str, list[str]]  # each job's overrides, where `aptevs run -m` made the folder
+    _requests: dict[str, Request]  # each job's, where `aptevs run -m` made the folder
     _unfinished: dict[str, dict[str, Any]] = field(default_factory=dict)  # their settings
 
     def __repr__(self) -> str:
@@ -127,7 +122,7 @@ class Sweep:
     def _labels(self) -> pd.DataFrame:
         """Runs that share a name, and not their code or their settings, are told apart."""
         settings = {name: run.settings for name, run in self.runs.items()} | self._unfinished
-        labels = label_runs(settings, self._typed)
+        labels = label_runs(settings, self._requests)
         done = labels.loc[list(self.runs)]
         versions = provenance.versions_apart(self.runs, [done["scenario"], done["method"]])
         flags = [provenance.FLAGGED * bool(r.summary.get("flags")) for r in self.runs.values()]
@@ -230,8 +225,9 @@ def read_folder(path: Path) -> Run | Sweep:
         raise InputError("; ".join([f"{path} holds no finished run", *list(skipped.values())[:3]]))
     done = [_whichever_place(run.settings) for run in runs.values()] if unfinished else []
     unfinished = {k: job for k, job in unfinished.items() if _whichever_place(job) not in done}
-    typed = listed if {*runs, *unfinished} <= set(listed) else {}
-    return Sweep(path, runs, skipped, typed, unfinished)
+    is_one_sweep = {*runs, *unfinished} <= set(listed)
+    requests = {name: Request.parse(words) for name, words in listed.items() if is_one_sweep}
+    return Sweep(path, runs, skipped, requests, unfinished)
 
 
 def sweep_of(results: Sequence[Run | Sweep]) -> Sweep:

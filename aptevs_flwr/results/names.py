@@ -3,13 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
-from aptevs_flwr.settings import keys, methods
-from aptevs_flwr.settings.compose import PLUGIN_GROUPS, default_choice
+from aptevs_flwr.settings import keys
+from aptevs_flwr.settings.choices import (
+    PLUGIN_GROUPS,
+    choice_of,
+    default_choice,
+    implied_by,
+    shipped,
+)
 from aptevs_flwr.settings.uses import Use
 
 
 def scheduler_name(scheduler: Mapping[str, Any]) -> str:
-    name = methods.choice_of(scheduler)
+    """Of that section of the settings."""
+    name = choice_of(scheduler)
     return f"fixed {scheduler.get('m')}×{scheduler.get('n')}" if name == "fixed" else name
 
 
@@ -19,22 +26,24 @@ def _known_as(settings: Mapping[str, Any]) -> str:
 
 def departures(settings: Mapping[str, Any]) -> list[str]:
     """Such as `timing=sync` under the name of FedBuff, which has a timing of its own."""
-    found = methods.departures(_known_as(settings), settings)
-    return [f"{group}={choice}" for group, choice in found.items()]
+    name = _known_as(settings)
+    if not (method := shipped("scheduler", name)):
+        return []
+    expected = {group: [choice] for group, choice in implied_by(name).items()}
+    expected["scheduler"] = [name, *method.get("defaults", [])[:1] * bool(expected)]
+    made = {group: choice_of(settings[group]) for group in sorted(expected)}
+    return [f"{group}={choice}" for group, choice in made.items() if choice not in expected[group]]
 
 
 def full_name(settings: Mapping[str, Any]) -> str:
     """With each choice that the name itself does not tell."""
-    known, scheduler = _known_as(settings), scheduler_name(settings["scheduler"])
-    told = {"scheduler", *methods.further_choices(known)}
-    groups = (key for key in keys.declared_as(Use.METHOD) if key in PLUGIN_GROUPS - told)
-    choices = {group: methods.choice_of(settings[group]) for group in groups}
+    name = _known_as(settings)
+    scheduler = scheduler_name(settings["scheduler"])
+    untold = PLUGIN_GROUPS - {"scheduler", *implied_by(name)}
     words = departures(settings)
-    words += [
-        f"{group}={choice}"
-        for group, choice in choices.items()
-        if choice and (choice != default_choice(group) or settings[group].get("explicit"))
-    ]
-    if settings["method"] and known not in methods.names():
-        return f"{known} ({' '.join([scheduler, *words])})"
+    for group in (key for key in keys.declared_as(Use.METHOD) if key in untold):
+        if (choice := choice_of(settings[group])) and choice != default_choice(group):
+            words.append(f"{group}={choice}")
+    if settings["method"] and not shipped("scheduler", name):
+        return f"{name} ({' '.join([scheduler, *words])})"
     return " ".join([settings["method"] or scheduler, *words])

@@ -48,7 +48,7 @@ def signatures(runs: Mapping[str, Finished], use: Use) -> pd.DataFrame:
         {
             key: repr(value)
             for key, value in keys.part_of(run.settings, use).items()
-            if not (by_contents and keys.use_of(key) & Use.PATH) and not key.endswith(".explicit")
+            if not (by_contents and keys.use_of(key) & Use.PATH)
         }
         for run in runs.values()
     ]

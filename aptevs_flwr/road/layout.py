@@ -84,7 +84,7 @@ def built_channel(settings: Settings, cells: Cells, seed: int) -> Channel:
 def blind_channel(settings: Settings, sites_m: np.ndarray) -> Channel:
     """The cloud's copy, which knows the model and none of the run's draws."""
     settings, cells = (
-        settings.changed({"seed": REFERENCE_SEED}),
+        settings.replace({"seed": REFERENCE_SEED}),
         Cells(sites_m, settings.road.coverage_m),
     )
     # With the paper's channel, a deployment's cloud does without the trace.

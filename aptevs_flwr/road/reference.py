@@ -32,7 +32,7 @@ def _reference_settings(settings: Settings) -> Settings:
     changes: dict[str, Any] = {"seed": REFERENCE_SEED, "fleet.sizes": None}
     if settings.traffic.kind == "trace":
         changes["traffic.at_end"] = "loop"
-    return settings.changed(changes)
+    return settings.replace(changes)
 
 
 class _Player:

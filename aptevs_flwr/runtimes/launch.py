@@ -1,20 +1,17 @@
 """Takes a run from its settings or its checkpoint to its summary."""
 
-import csv
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
-from itertools import islice
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from aptevs_flwr.federation import flower_log
 from aptevs_flwr.federation.experiment import Experiment, Listener
 from aptevs_flwr.federation.rows import FinishedRound
 from aptevs_flwr.learning.determinism import fixed_arithmetic
+from aptevs_flwr.migrations import checkpoints
 from aptevs_flwr.results import fingerprints
 from aptevs_flwr.results.callbacks import Callback, built_callback
 from aptevs_flwr.results.folder import ROUNDS, RunFolder
@@ -25,8 +22,6 @@ from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support import internals
 from aptevs_flwr.support.errors import blame, writing_to
 from aptevs_flwr.support.interrupts import deferred_interrupts, owns_process
-
-_PRICED = ("adc", "delay_s", "energy_j", "cost")
 
 Play = Callable[[Experiment, Listener], None]
 
@@ -82,27 +77,12 @@ def _calling_back(settings: Settings, path: Path, experiment: Experiment) -> Ite
             callback.close()
 
 
-def _earlier_beta(experiment: Experiment, path: Path, rounds: int) -> tuple[float, ...]:
-    """Formats 1 and 2 did not store β, which some runs derived otherwise. Their costs tell it."""
-    prices = experiment.scenario.prices
-    with (path / ROUNDS).open(encoding="utf-8-sig") as file:
-        rows = list(islice(csv.DictReader(file), rounds))
-    table = np.array([[float(row[key]) for key in _PRICED] for row in rows])
-    parts = table[:, :3] * np.multiply(prices.alpha, prices.beta)
-    if np.allclose(parts.sum(axis=1), table[:, 3], rtol=1e-9):
-        return prices.beta
-    growth = np.linalg.lstsq(parts[:, :2], table[:, 3] - parts.sum(axis=1))[0]
-    return tuple(np.multiply(prices.beta, [*(1 + growth), 1]).tolist())
-
-
 def restore(experiment: Experiment, settings: Settings, path: Path) -> dict[str, Any] | None:
     """Brings the experiment to the folder's checkpoint, if it has one, and writes nothing."""
     if checkpoint := RunFolder(path).read_checkpoint():
         now = fingerprints.of(settings, experiment.problem.data_digests, checkpoint)
         fingerprints.check(checkpoint, now)
-        if "beta" not in checkpoint and checkpoint["round"]:
-            checkpoint["beta"] = _earlier_beta(experiment, path, checkpoint["round"])
-        experiment.load_state_dict(checkpoint)
+        experiment.load_state_dict(checkpoints.migrated(checkpoint, experiment, path / ROUNDS))
     return checkpoint
 
 

@@ -18,8 +18,8 @@ import ray
 from flwr.client import Client
 from flwr.common import Context
 
-from aptevs_flwr.federation.builtin import data
 from aptevs_flwr.federation.edge import EdgeClient
+from aptevs_flwr.federation.kinds import kind_of
 from aptevs_flwr.federation.roles import in_process
 from aptevs_flwr.federation.vehicle import VehicleClient
 from aptevs_flwr.learning import datasets
@@ -129,8 +129,7 @@ def serve_node(listen: str | None, join: str | None, cores: int | None, everywhe
 
 def shipment(settings: Settings) -> ray.ObjectRef:
     """The training set and the user's imported modules, once in each node's object store."""
-    is_read_on_nodes = settings.vehicle.factory or settings.task.is_lazy
-    train: Any = None if is_read_on_nodes else data.load(settings, "train")
+    train: Any = kind_of(settings).shipped_data(settings)
     code = {}
     for name, module in list(sys.modules.items()):
         path = Path(vars(module).get("__file__") or "") if module else Path()

@@ -1,7 +1,7 @@
 """What a scheduler and its policies are told, and what they answer."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -80,63 +80,29 @@ class Observation:
     vehicles: Vehicles
 
 
-_FURTHER = ("edge_rounds", "deadline_s")
+@dataclass(frozen=True)
+class Decision:
+    """A scheduler's answer for one cloud round. A plain `(m, n)` will do too."""
 
-
-class _Decision(NamedTuple):
     m: int
+    """How many edges work."""
     n: Any
+    """How many vehicles work at once at each of them: one number, or one for each edge."""
     edges: tuple[int, ...] | None = None
-
-
-class Decision(_Decision):
-    """A plain (m, n) will do too. It unpacks into m, n and edges.
-
-    `n` is one number, or one for each of the m edges. `edges` names them, where the first m are not
-    wanted. For this round, `edge_rounds` replaces train.edge_rounds, and `deadline_s` replaces
-    timing.deadline_s where there is one.
-    """
-
+    """Which edges those are, where the first m are not wanted."""
+    _: KW_ONLY
     edge_rounds: int | None = None
+    """Replaces `train.edge_rounds` for this round."""
     deadline_s: float | None = None
+    """Replaces `timing.deadline_s` for this round, where the timing has one."""
 
-    def __new__(
-        cls,
-        m: int,
-        n: Any,
-        edges: tuple[int, ...] | None = None,
-        *,
-        edge_rounds: int | None = None,
-        deadline_s: float | None = None,
-    ) -> Self:
-        decision = super().__new__(cls, m, n, edges)
-        decision.edge_rounds, decision.deadline_s = edge_rounds, deadline_s
-        return decision
-
-    def _all(self) -> dict[str, Any]:
-        return self._asdict() | {key: getattr(self, key) for key in _FURTHER}
-
-    def _replace(self, **changes: Any) -> Self:  # type: ignore[override]
-        return type(self)(**self._all() | changes)
-
-    __replace__ = _replace
-
-    def __eq__(self, other: object) -> bool:
-        """A plain tuple equals a decision that sets nothing further."""
-        if not isinstance(other, tuple):
-            return NotImplemented
-        further = (getattr(self, key) == getattr(other, key, None) for key in _FURTHER)
-        parts: Any = self
-        return all(further) and len(other) == 3 and all(map(np.array_equal, parts, other))
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    __hash__ = tuple.__hash__
-
-    def __repr__(self) -> str:
-        given = (f"{k}={v!r}" for k, v in self._all().items() if k not in _FURTHER or v is not None)
-        return f"Decision({', '.join(given)})"
+    def __post_init__(self) -> None:
+        """Lists and arrays become tuples, so that decisions can be compared and stored."""
+        for name in ("n", "edges"):
+            value = getattr(self, name)
+            if isinstance(value, np.ndarray):
+                value = value.tolist()
+            vars(self)[name] = tuple(value) if isinstance(value, list) else value
 
     def seats(self) -> dict[int, int]:
         """How many vehicles may work at once at each edge."""
@@ -144,7 +110,7 @@ class Decision(_Decision):
         return dict(zip(self.edges or range(self.m), counts, strict=True))
 
 
-register_record(Decision, Decision._all)
+register_record(Decision, vars)
 register_record(Grant, vars)
 
 

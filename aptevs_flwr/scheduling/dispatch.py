@@ -15,10 +15,11 @@ from aptevs_flwr.road.views import Grants, Vehicles, read_only
 from aptevs_flwr.scheduling import base
 from aptevs_flwr.scheduling.base import Component, Decision, Feedback, Observation, Scenario
 from aptevs_flwr.scheduling.batteries import Batteries
+from aptevs_flwr.scheduling.decisions import checked_decision, without_absent
 from aptevs_flwr.scheduling.grants import Estimator, Granter, is_named
 from aptevs_flwr.scheduling.history import History
 from aptevs_flwr.settings import plugins
-from aptevs_flwr.settings.schema import MAX_EDGE_ROUNDS, Settings
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError, RunError, blame
 from aptevs_flwr.support.packing import pack
 from aptevs_flwr.support.seeding import sealed_stream
@@ -146,50 +147,9 @@ class Dispatcher:
 
     def decide(self, observation: Observation, absent: set[int]) -> Decision:
         """The scheduler's answer, checked, with its edges named and the absent ones left out."""
-        max_m, max_n = self.scenario.max_m, self.scenario.max_n
         with blame("scheduler"):
             answer = self.parts["scheduler"].decide(observation)
-        try:
-            m, n, named = Decision(*answer)
-            m = operator.index(m)
-            edges = list(range(max_m) if named is None else map(operator.index, named))
-            counts = list(map(operator.index, n if np.ndim(n) else [n] * len(edges)))
-            valid = 1 <= m <= max_m and set(edges) <= set(range(max_m))
-            valid &= named is None or len(set(edges)) == m
-            valid &= all(1 <= count <= max_n for count in counts)
-            valid &= not np.ndim(n) or len(counts) == m
-        except (TypeError, ValueError):
-            valid = False
-        if not valid:
-            raise RunError(
-                f"scheduler answered {answer!r}; expected whole numbers m in 1..{max_m} and n in"
-                f" 1..{max_n} (one n, or m of them), and optionally m different edges in"
-                f" 0..{max_m - 1}"
-            )
-        if (rounds := getattr(answer, "edge_rounds", None)) is None:
-            rounds = self.scenario.edge_rounds
-        if not (isinstance(rounds, int | np.integer) and 1 <= rounds <= MAX_EDGE_ROUNDS):
-            raise RunError(
-                f"scheduler set edge_rounds={rounds!r}; expected a whole number in"
-                f" 1..{MAX_EDGE_ROUNDS}"
-            )
-        deadline_s: Any = getattr(answer, "deadline_s", None)
-        is_number = isinstance(deadline_s, int | float | np.number)
-        if deadline_s is not None and not (is_number and deadline_s > 0):
-            raise RunError(f"scheduler set deadline_s={deadline_s!r}; expected a positive number")
-        # An absent edge's place goes to the next one, with the last n.
-        seats = dict.fromkeys(edges, counts[-1]) | dict(zip(edges, counts, strict=False))
-        chosen = tuple(sorted(seats.keys() - absent)[:m])
-        if not chosen:
-            raise RunError("every edge that the scheduler named is absent")
-        n = tuple(seats[edge] for edge in chosen) if np.ndim(n) else counts[0]
-        return Decision(
-            len(chosen),
-            n,
-            chosen,
-            edge_rounds=int(rounds),
-            deadline_s=deadline_s and float(deadline_s),
-        )
+        return without_absent(checked_decision(answer, self.scenario), absent, self.scenario.max_m)
 
     def _selected(self, vehicles: Vehicles, n: int) -> np.ndarray:
         with blame("selection"):
@@ -232,7 +192,7 @@ class Dispatcher:
         for key, part in self.parts.items():
             # Each gets its own copy of what could be changed.
             uploads = {name: column.copy() for name, column in feedback.uploads.items()}
-            own = replace(feedback, decision=feedback.decision._replace(), uploads=uploads)
+            own = replace(feedback, uploads=uploads)
             with blame(key):
                 answers[key] = part.learn(own)
         with blame("scheduler's learn, which returns a reward or None,"):

@@ -16,14 +16,12 @@ from aptevs_flwr.support.errors import RunError, blame
 
 MAX_STEPS = 100_000
 _SLOWEST_BPS = 1e-3  # so that an outage is a long time, and not an infinite one
-_USUAL = {"selection": "random", "allocation": "simple", "bandwidth": "even", "frequency": "full"}
 _ROUNDING = 1 + 1e-9
 
 
 def is_named(settings: Settings, key: str) -> bool:
     """Whether the settings ask for this policy, so that nothing may answer in its place."""
-    policy = getattr(settings, key)
-    return policy.explicit or policy.name != _USUAL[key]
+    return getattr(settings, key).name != "auto"
 
 
 def _given(value: Any, usual: Any) -> np.ndarray:

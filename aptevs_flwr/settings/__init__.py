@@ -1,1 +1,1 @@
-"""The typed settings, how they are composed, and the code that they name."""
+"""A job as a value. A user's words become a `Request`, and the composer makes that `Settings`."""

@@ -1,37 +1,26 @@
-"""From overrides to Settings. Hydra composes them from the files in conf/."""
+"""From a request to Settings: the files that it chooses, their implied defaults, and its keys."""
 
+import copy
 import difflib
-import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-import yaml
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from hydra.types import RunMode
-from omegaconf import OmegaConf
-from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
-
-from aptevs_flwr.settings import flower_project, keys, methods, tabled
-from aptevs_flwr.settings.data_formats import data_format
-from aptevs_flwr.settings.methods import CONF
-from aptevs_flwr.settings.schema import LIGHT_MODEL, Policy, Settings, flatten, validate
-from aptevs_flwr.settings.uses import Use
+from aptevs_flwr.settings import hydra, tabled
+from aptevs_flwr.settings.choices import GROUPS, OWN_CODE, with_choices
+from aptevs_flwr.settings.files import with_method
+from aptevs_flwr.settings.request import PATH_KEYS, Request, literal
+from aptevs_flwr.settings.schema import Settings, flatten, validate
 from aptevs_flwr.support.errors import InputError
 
-GROUPS = {path.name for path in CONF.iterdir() if path.is_dir()} - {"method", "league"}
-PLUGIN_GROUPS = {path.parent.name for path in CONF.glob("*/custom.yaml")}
-PATH_KEYS = keys.declared_as(Use.PATH)
-POLICIES = [key for key, field in Settings.model_fields.items() if field.annotation is Policy]
+_IMPLIES = "implies"
+_MISSING = "???"
+_REFERENCE = re.compile(r"\$\{([\w.]+)\}")
+_FILTERS = ("channel.where.", "road.sites_where.")  # their keys are the columns of a user's file
 # What other programs call a setting.
-_USUAL_NAMES = {
+_OTHER_NAMES = {
     "rounds": ["stop.max_rounds"],
     "num_rounds": ["stop.max_rounds"],
     "dataset": ["task"],
@@ -42,240 +31,181 @@ _USUAL_NAMES = {
     "strategy": ["cloud_rule", "edge_rule"],
     "seeds": ["seed"],
 }
-_KIND_GROUPS = ("partition", "traffic", "runtime")
 
 
-def _is_choice(group: str, name: object) -> bool:
-    is_method = group == "scheduler" and name in methods.shipped()
-    return is_method or (CONF / group / f"{name}.yaml").is_file()
+def _merge(target: dict[str, Any], source: Mapping[str, Any]) -> None:
+    for key, value in source.items():
+        if isinstance(value, dict) and isinstance(target.get(key), dict):
+            _merge(target[key], value)
+        else:
+            target[key] = copy.deepcopy(value)
 
 
-def loader(config_dir: Path | None = None) -> ConfigLoaderImpl:
-    methods.offer_as_schedulers()
-    search_path = create_config_search_path(str(CONF))
-    if config_dir:
-        if not config_dir.is_dir():
-            raise InputError(f"--config-dir {config_dir} is not a folder")
-        search_path.prepend("user", f"file://{config_dir.resolve()}", SearchPathQuery("schema"))
-    return ConfigLoaderImpl(search_path)
+def _section_of(values: dict[str, Any], key: str) -> tuple[dict[str, Any] | None, str]:
+    """The dict that holds a dotted key's last part, if there is one, and that part."""
+    *parents, leaf = key.split(".")
+    section: Any = values
+    for name in parents:
+        section = section.get(name) if isinstance(section, dict) else None
+    return section if isinstance(section, dict) else None, leaf
 
 
-def key_of(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
+def _put(values: dict[str, Any], key: str, value: Any) -> None:
+    for name in reversed(key.split(".")):
+        value = {name: value}
+    _merge(values, value)
 
 
-def value_of(override: str) -> Any:
-    """As Hydra reads it. A path becomes absolute."""
-    with worded_errors():
-        value = OverridesParser.create().parse_override(override).value()
-    is_path = value is not None and key_of(override) in PATH_KEYS
-    return str(Path(str(value)).expanduser().resolve()) if is_path else value
+def _has(values: dict[str, Any], key: str) -> bool:
+    section, leaf = _section_of(values, key)
+    return section is not None and leaf in section
 
 
-def method_named_in(overrides: Sequence[str]) -> str | None:
-    names = [item.partition("=")[2] for item in overrides if key_of(item) == "method"]
-    return names[-1].strip("'\"") if names and names[-1] != "null" else None
-
-
-def _hint(key: str) -> str:
-    group, _, rest = key.partition(".")
-    for path in sorted(CONF.glob(f"{group}/*.yaml")) if group in GROUPS else ():
-        if rest in flatten(yaml.safe_load(path.read_text("utf-8")) or {}):
-            return f" for this {group}; {group}={path.stem} has it"
-    known = [*flatten(compose([]).as_dict()), *sorted(GROUPS)]
-    same_end = [each for each in known if each.endswith(f".{key}")]
-    close = _USUAL_NAMES.get(key) or same_end or difflib.get_close_matches(key, known, 1, 0.75)
-    return f"; did you mean {' or '.join(close[:3])}?" if close and close[0] != key else ""
-
-
-@contextmanager
-def worded_errors() -> Iterator[None]:
-    """Hydra's errors advise on Hydra; reword them to name the key and the cause."""
+def _resolved(value: Any, key: str, root: dict[str, Any]) -> Any:
+    """With each reference to another setting filled in."""
+    if isinstance(value, dict):
+        return {name: _resolved(part, f"{key}{name}.", root) for name, part in value.items()}
+    if isinstance(value, list):
+        return [_resolved(part, f"{key}{place}.", root) for place, part in enumerate(value)]
+    key = key.rstrip(".")
+    if not isinstance(value, str):
+        return str(value) if isinstance(value, Path) else value
+    if value == _MISSING:
+        raise InputError(f"{key} is missing; give it as {key}=VALUE")
+    if "${" not in value:
+        return value
+    if (named := _REFERENCE.fullmatch(value)) and named[1] != key and _has(root, named[1]):
+        section, leaf = _section_of(root, named[1])
+        if "${" not in str(target := (section or {})[leaf]):
+            return target
     try:
-        yield
-    except MissingConfigException as error:
-        group, _, choice = str(error.missing_cfg_file).rpartition("/")
-        options = ", ".join(error.options or [])
-        close = difflib.get_close_matches(choice.lower(), error.options or [], 1)
-        hint = f"did you mean {close[0]}? Or " if close else ""
-        raise InputError(f"{group}={choice} does not exist; {hint}choose from {options}") from None
-    except OverrideParseException as error:
-        raise InputError(f"cannot read {error.override!r}; settings are key=value") from None
-    except OmegaConfBaseException as error:
-        raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
-    except (HydraException, yaml.YAMLError) as error:
-        if unknown := re.match(r"Could not override '([^']+)'", str(error)):
-            raise InputError(f"unknown key {unknown[1]}{_hint(unknown[1])}") from None
-        if listed := re.match(r"Ambiguous value for argument '([^']+)'", str(error)):
-            raise InputError(f"{listed[1]} lists several values; add -m for a sweep") from None
-        raise InputError(str(error).splitlines()[0]) from None
+        return hydra.interpolated(root, key)
+    except InputError:
+        if key not in PATH_KEYS:
+            raise
+        return value  # the braces are part of a folder's name
 
 
-def literal(value: Any) -> str:
-    """A value in Hydra's override grammar."""
-    if isinstance(value, Mapping):
-        return "{" + ",".join(f"{key}:{literal(part)}" for key, part in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ",".join(map(literal, value)) + "]"
-    if value is None or isinstance(value, bool | int | float):
-        return json.dumps(value)
-    return "'" + str(value).replace("'", "\\'") + "'"
+def absolute(path: Any) -> str:
+    """A path as the settings hold it."""
+    return str(Path(str(path)).expanduser().resolve())
 
 
-def as_text(path: Path) -> str:
-    """So that OmegaConf takes no `${` in it for a reference to a setting."""
-    return str(path).replace("${", "\\${")
+class Composer:
+    """Turns requests into Settings. One reads each file once, so a sweep's jobs share it."""
 
+    def __init__(self, config_dir: Path | None = None) -> None:
+        self.config_dir = config_dir
+        self._files = hydra.ConfigFiles(config_dir)
+        self._merged = cache(self._merge_files)
 
-def with_quoted_path(override: str, sweeping: bool) -> str:
-    """A path may hold `=`, brackets or accents, which Hydra's grammar takes only in quotes."""
-    key, _, value = override.partition("=")
-    is_path = key in PATH_KEYS or (key == "vehicle" and "/" in value)
-    is_path |= key in tabled.KEYS and not value.startswith("[")
-    if not is_path or not value or value.startswith(("'", '"')):
-        return override
-    paths = value.split(",") if sweeping and key != "out" else [value]
-    return f"{key}=" + ",".join(path if path == "null" else literal(path) for path in paths)
+    def _choices_in(self, request: Request) -> Request:
+        groups = request.where(lambda key: self._files.is_group(key.partition("@")[0]))
+        return groups.without("method")  # whose files hold requests, and are not Hydra's
 
+    def _merge_files(self, choices: tuple[str, ...]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The values of the chosen files, and the defaults that they imply. The first counts."""
+        values: dict[str, Any] = {}
+        for file in self._files.chosen(choices):
+            _merge(values, self._files.content(file))
+        sections = [each for each in values.values() if isinstance(each, dict)]
+        implied: dict[str, Any] = {}
+        for section in (*sections, values):
+            implied = section.pop(_IMPLIES, {}) | implied
+        return values, implied
 
-def as_overrides(values: Mapping[str, Any]) -> list[str]:
-    """Nested or dotted settings, as in a YAML file or a run's config.yaml, as overrides."""
-    flat = flatten(values)
-    for group in _KIND_GROUPS:
-        if f"{group}.kind" in flat:
-            flat[group] = flat.pop(f"{group}.kind")
-    for group in PLUGIN_GROUPS:
-        if _is_choice(group, flat.get(f"{group}.name")):
-            flat[group] = flat[f"{group}.name"]
-    return [f"{key}={value if key in GROUPS else literal(value)}" for key, value in flat.items()]
+    def _chosen(self, request: Request) -> tuple[dict[str, Any], dict[str, Any], Request]:
+        """As `_merge_files`, once every implied choice is made too; and all the choices."""
+        choices = self._choices_in(request)
+        while True:
+            values, implied = self._merged(tuple(choices.words()))
+            if not (further := self._choices_in(Request(implied)).without(*choices)):
+                return copy.deepcopy(values), implied, choices
+            choices |= further
 
+    def _hint(self, key: str) -> str:
+        group, _, rest = key.partition(".")
+        for path in sorted(hydra.CONF.glob(f"{group}/*.yaml")) if group in GROUPS else ():
+            if rest in flatten(hydra.read_yaml(path)):
+                return f" for this {group}; {group}={path.stem} has it"
+        if rest == "explicit":
+            return f"; to replace a scheduler's own policy, name one as {group}=NAME"
+        known = [*flatten(self._chosen(Request())[0]), *sorted(GROUPS)]
+        same_end = [each for each in known if each.endswith(f".{key}")]
+        close = _OTHER_NAMES.get(key) or same_end or difflib.get_close_matches(key, known, 1, 0.75)
+        return f"; did you mean {' or '.join(close[:3])}?" if close and close[0] != key else ""
 
-def app_folder(value: str) -> Path | None:
-    """The folder that `vehicle` names, unless it names a choice or an object in a module."""
-    if value.startswith(("'", '"')):
-        value = str(value_of(f"vehicle={value}"))
-    path = Path(value).expanduser()
-    path = path.parent if path.name == flower_project.FILE else path
-    is_path = "/" in value or (path / flower_project.FILE).is_file()
-    return path if is_path and value and not _is_choice("vehicle", value) else None
+    def _values(self, request: Request) -> dict[str, Any]:
+        values, implied, choices = self._chosen(request)
+        for key, value in request.without(*choices).items():
+            is_open = choices.get(key.partition(".")[0]) in OWN_CODE or key.startswith(_FILTERS)
+            if not (is_open or key in request.added or _has(values, key)):
+                raise InputError(f"unknown key {key}{self._hint(key)}")
+            _put(values, key, value)
+        for key, value in Request(implied).without(*choices).items():
+            section, leaf = _section_of(values, key)
+            is_unset = section and leaf in section and not section[leaf]
+            if section and is_unset and request.get(key) is None:
+                section[leaf] = value
+        return _resolved(values, "", values)
 
+    def _completed(self, request: Request) -> Request:
+        for key, values in request.ranges.items():
+            raise InputError(f"{key}={literal(values)} lists several values; add -m for a sweep")
+        is_own = self._files.exists(f"method/{request.get('method')}")
+        return with_choices(with_method(request, self.config_dir), is_own)
 
-def _app_overrides(latest: Mapping[str, str]) -> dict[str, str]:
-    if not (folder := app_folder(latest.get("vehicle", "").partition("=")[2])):
-        return {}
-    values = {
-        "vehicle._target_": flower_project.client_app_in(folder),
-        "vehicle.folder": as_text(folder.resolve()),
-    }
-    return {"vehicle": "vehicle=custom"} | {k: f"{k}={literal(v)}" for k, v in values.items()}
-
-
-def _may_name_vehicles(override: str | None) -> bool:
-    """Whether `task.path` is a table or LEAF's data."""
-    path = value_of(override) if override else None
-    return path is not None and data_format(Path(path)) in ("table", "leaf")
-
-
-def with_implied_choices(overrides: Sequence[str], config_dir: Path | None = None) -> list[str]:
-    """`partition.kind=iid` or `scheduler.name=fpevs` picks that choice, `my.Class` `custom`.
-
-    `method` gives way to what it names, since Hydra would take its folder for one of its groups.
-    """
-    latest = {key_of(override): override for override in overrides if key_of(override) != "method"}
-    method = method_named_in(overrides)
-    if method and not (config_dir and (config_dir / "method" / f"{method}.yaml").is_file()):
-        latest |= {key_of(item): item for item in methods.implied_by(method, list(latest))}
-    for group in POLICIES:
-        # A stored run's settings name every choice, and then give its class too.
-        if f"{group}={default_choice(group)}" in overrides and f"{group}._target_" not in latest:
-            latest[f"{group}.explicit"] = f"{group}.explicit=true"
-        if f"{group}.explicit" in latest:
-            latest[f"{group}.explicit"] = "++" + latest[f"{group}.explicit"].lstrip("+")
-    for group in _KIND_GROUPS:
-        if kind := latest.pop(f"{group}.kind", ""):
-            latest[group] = f"{group}={kind.partition('=')[2]}"
-    if latest.get("task") == "task=trajectory" and "objective._target_" not in latest:
-        latest.setdefault("objective", "objective=displacement")
-    if (latest.get("task"), latest.get("traffic")) == ("task=trajectory", "traffic=trace"):
-        latest.setdefault("traffic.start_s", "traffic.start_s=60")  # so that there are tracks
-    for key in [key for key in latest if key.startswith(("channel.where.", "road.sites_where."))]:
-        latest[key] = "++" + latest[key].lstrip("+")
-    without_labels = latest.get("objective") in ("objective=regression", "objective=displacement")
-    if _may_name_vehicles(latest.get("task.path")) and not any("partition" in k for k in latest):
-        latest["partition"] = "partition=file"
-    if without_labels and not {"partition._target_", "partition.path"} & set(latest):
-        latest.setdefault("partition", "partition=iid")
-    latest |= _app_overrides(latest)
-    if any(key.startswith("vehicle.initial.") for key in latest) and "vehicle.initial" in latest:
-        name = latest.pop("vehicle.initial").partition("=")[2]
-        latest = {"vehicle.initial._target_": f"vehicle.initial._target_={name}"} | latest
-    for group in PLUGIN_GROUPS:
-        name = latest.get(f"{group}.name", "").partition("=")[2]
-        if not {group, f"{group}._target_"} & set(latest) and _is_choice(group, name):
-            latest[group] = f"{group}={name}"
-        choice = latest.get(group, "").partition("=")[2]
-        if "." in choice:
-            latest[f"{group}._target_"] = f"{group}._target_={choice}"
-        own = f"{group}._target_" in latest or f"{group}.path" in latest
-        if "." in choice or choice == "custom" or (own and not choice):
-            latest[group] = f"{group}=custom"
-            # Only the user's code knows its arguments, so any key may be added.
-            for key, override in latest.items():
-                if key.startswith(f"{group}."):
-                    latest[key] = "++" + override.lstrip("+")
-    return list(latest.values())
-
-
-def _path_at(config: Any, key: str) -> Any:
-    """`out=runs/${seed}` names a setting. Where there is none, the braces are a folder's name."""
-    try:
-        return OmegaConf.select(config, key)
-    except InterpolationKeyError:
-        return flatten(cast(Any, OmegaConf.to_container(config)))[key]
-
-
-def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Settings:
-    """Resolve overrides against conf/; paths become absolute."""
-    with worded_errors():
-        config = loader(config_dir).load_configuration(
-            "config", with_implied_choices(overrides, config_dir), RunMode.RUN
-        )
-        config.method = method_named_in(overrides)
-        OmegaConf.set_struct(config, False)
-        del config["hydra"]
+    def __call__(self, request: Request) -> Settings:
+        """Paths become absolute, and tables of sites and devices are read."""
+        values = self._values(self._completed(request))
         for key in PATH_KEYS:
-            if (path := _path_at(config, key)) is not None:
-                OmegaConf.update(config, key, as_text(Path(str(path)).expanduser().resolve()))
-        values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    return completed(values, config_dir)
-
-
-def completed(values: dict[str, Any], config_dir: Path | None) -> Settings:
-    if isinstance(values.get("code_dirs"), list):
-        app = values["vehicle"].get("folder")
-        folders = [*filter(None, [app, *values["code_dirs"], config_dir]), "."]
-        values["code_dirs"] = list(dict.fromkeys(str(Path(str(f)).resolve()) for f in folders))
-    if isinstance(values.get("road"), dict):
-        values["road"] = tabled.with_sites_read(values["road"])
-    if isinstance(values.get("fleet"), dict):
-        values["fleet"] = tabled.with_devices_read(values["fleet"])
-    flat = flatten(values)
-    if flat.get("stop.target", "") is None:
-        light = flat.get("model._target_") == LIGHT_MODEL
-        values["stop"]["target"] = flat.get("task.light_target" if light else "task.target")
-        if values["stop"]["target"] is None:
+            section, leaf = _section_of(values, key)
+            if section and section.get(leaf) is not None:
+                section[leaf] = absolute(section[leaf])
+        if isinstance(values["code_dirs"], list):
+            folders = [values["vehicle"].get("folder"), *values["code_dirs"], self.config_dir, "."]
+            values["code_dirs"] = list(dict.fromkeys(map(absolute, filter(None, folders))))
+        if flatten(values).get("stop.target", "") is None:
             raise InputError("stop.target is missing: your own task needs a target")
-    return validate(Settings, values)
+        return validate(Settings, tabled.with_tables_read(values))
+
+    def stated_by(self, request: Request) -> dict[str, Any]:
+        """The values that a request gives, itself or through the files that it chooses."""
+        request = self._completed(request)
+        choices = self._chosen(request)[2]
+        default = self._files.chosen(())
+        stated: dict[str, Any] = {}
+        for file in self._files.chosen(tuple(choices.words())):
+            if file not in default:
+                stated |= flatten(self._files.content(file))
+        return stated | dict(request.without(*choices))
+
+    def replaced(self, settings: Settings, changes: Request) -> Settings:
+        """`settings` with other values. A new choice brings its own keys; a runtime keeps them."""
+        groups = self._choices_in(changes).without("runtime")
+        of_groups = changes.where(lambda key: key.partition(".")[0] in groups)
+        values: dict[str, Any] = {}
+        if of_groups:
+            values = {group: self(of_groups).as_dict()[group] for group in groups}
+        if kind := changes.get("runtime") or changes.get("runtime.kind"):
+            values |= {"runtime.kind": kind, "runtime.address": None}
+        for key, value in changes.without("runtime", *of_groups).items():
+            values[key] = absolute(value) if key in PATH_KEYS and value is not None else value
+        if folders := values.get("code_dirs"):
+            values["code_dirs"] = list(map(absolute, [*folders, "."]))
+        if folder := values.get("vehicle.folder"):
+            values["code_dirs"] = [folder, *values.get("code_dirs", settings.code_dirs)]
+        return settings.replace(values)
 
 
-@cache
-def default_choice(group: str) -> str | None:
-    defaults = yaml.safe_load((CONF / "config.yaml").read_text("utf-8"))["defaults"]
-    return next(
-        (entry[group] for entry in defaults if isinstance(entry, dict) and group in entry), None
-    )
+_OURS = cache(Composer)
 
 
-def is_swept(override: str) -> bool:
-    with worded_errors():
-        return OverridesParser.create().parse_override(override).is_sweep_override()
+def composer(config_dir: Path | None = None) -> Composer:
+    """A user's files are read anew each time, since they may have been edited."""
+    return Composer(config_dir) if config_dir else _OURS()
+
+
+def compose(request: Request | Iterable[str], config_dir: Path | None = None) -> Settings:
+    """The settings of one job, from its request or its words."""
+    return composer(config_dir)(request if isinstance(request, Request) else Request.parse(request))

@@ -45,9 +45,13 @@ def declared_as(use: Use) -> list[str]:
     return [key for key, declared in DECLARED.items() if declared & use]
 
 
-def part_of(settings: Mapping[str, Any], use: Use) -> dict[str, Any]:
-    """Those of the settings that have any of these uses, under their dotted keys."""
-    return {key: value for key, value in flatten(settings).items() if use_of(key) & use}
+def part_of(settings: Settings | Mapping[str, Any], use: Use) -> dict[str, Any]:
+    """Those of the settings that have any of these uses, under their dotted keys.
+
+    Two jobs are the same method exactly when their parts for `Use.METHOD` are equal.
+    """
+    values = settings.as_dict() if isinstance(settings, Settings) else settings
+    return {key: value for key, value in flatten(values).items() if use_of(key) & use}
 
 
 def first_difference(one: Mapping[str, Any], other: Mapping[str, Any]) -> str | None:

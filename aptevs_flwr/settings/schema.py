@@ -61,10 +61,6 @@ class Plugin(Section):
         return self.name or (self.factory or "").rpartition(".")[2]
 
 
-class Policy(Plugin):
-    explicit: bool = False  # the default was named, so nothing else may take its place
-
-
 class Windows(Section):
     """The keys of task=trajectory."""
 
@@ -423,10 +419,10 @@ class Settings(Section):
         Argument("networks_file", Use.METHOD | Use.PATH),
     ]
     timing: Annotated[Plugin, Use.METHOD]
-    selection: Annotated[Policy, Use.METHOD]
-    allocation: Annotated[Policy, Use.METHOD]
-    bandwidth: Annotated[Policy, Use.METHOD]
-    frequency: Annotated[Policy, Use.METHOD]
+    selection: Annotated[Plugin, Use.METHOD]
+    allocation: Annotated[Plugin, Use.METHOD]
+    bandwidth: Annotated[Plugin, Use.METHOD]
+    frequency: Annotated[Plugin, Use.METHOD]
     compression: Annotated[Plugin, Use.METHOD | Use.REMOTE]
     download_compression: Annotated[Plugin, _LEARNING_METHOD]
     privacy: Annotated[Privacy, _LEARNING_METHOD]
@@ -441,7 +437,6 @@ class Settings(Section):
         Use.SCENARIO | Use.LEARNING | Use.REMOTE,
         Argument("folder", Use.SCENARIO | Use.PATH),
         Argument("timeout_s", Use.INCIDENTAL | Use.RESUMABLE),
-        Argument("server_app", Use.INCIDENTAL),
         Argument("evaluate", Use.TERMS),
         Argument("evaluate_config", Use.TERMS),
         Argument("evaluated_partitions", Use.TERMS),
@@ -472,12 +467,9 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
-        own_app, traffic, trajectory = (
-            self.vehicle.factory,
-            self.traffic,
-            self.task.name == "trajectory",
-        )
-        if self.objective.factory == CLASSIFICATION and not own_app and self.stop.target > 1:
+        traffic = self.traffic
+        trajectory = self.task.name == "trajectory"
+        if self.classifies and self.stop.target > 1:
             raise ValueError(f"stop.target={self.stop.target:g}: an accuracy is at most 1")
         if self.partition.disjoint and (traffic.kind == "poisson" or trajectory):
             raise ValueError(
@@ -499,6 +491,10 @@ class Settings(Section):
             )
         if self.is_private and self.fleet.reveal_labels:
             raise ValueError(f"fleet.reveal_labels shows each vehicle's labels{UNCOVERED}")
+        return self
+
+    @model_validator(mode="after")
+    def _app_trains_by_itself(self) -> Self:
         ours = {
             "optimizer": not self.uses_plain_sgd,
             "objective": self.objective.factory != CLASSIFICATION,
@@ -508,11 +504,21 @@ class Settings(Section):
             "fleet.reveal_labels": self.fleet.reveal_labels,
             "task": self.task.name in ("custom", "trajectory"),
         }
-        if own_app and (key := next((key for key, is_set in ours.items() if is_set), None)):
+        if self.app and (key := next((key for key, is_set in ours.items() if is_set), None)):
             raise ValueError(
-                f"{key} has no effect on vehicle={own_app}, which brings its own training"
+                f"{key} has no effect on vehicle={self.app}, which brings its own training"
             )
         return self
+
+    @property
+    def app(self) -> str | None:
+        """The user's Flower app, if the vehicles are one. `federation/kinds.py` acts on it."""
+        return self.vehicle.factory
+
+    @property
+    def classifies(self) -> bool:
+        """Whether `stop.target` is known to be an accuracy."""
+        return self.objective.factory == CLASSIFICATION and not self.app
 
     @property
     def uses_plain_sgd(self) -> bool:
@@ -537,7 +543,7 @@ class Settings(Section):
     @property
     def is_light(self) -> bool:
         """Whether the model that trains is charged as another."""
-        light = self.model.factory == LIGHT_MODEL and not self.vehicle.factory
+        light = self.model.factory == LIGHT_MODEL and not self.app
         return light and bool(self.task.model_bits)
 
     @property
@@ -554,7 +560,7 @@ class Settings(Section):
     def as_json(self) -> str:
         return self.model_dump_json(by_alias=True, exclude_unset=True)
 
-    def changed(self, changes: dict[str, Any]) -> "Settings":
+    def replace(self, changes: Mapping[str, Any]) -> "Settings":
         """A validated copy with the values of some dotted keys replaced."""
         values = self.as_dict()
         for key, value in changes.items():

@@ -23,7 +23,7 @@ def _from_file(path: Path, filters: str, stamp: int) -> dict[str, Any]:
     }
 
 
-def with_sites_read(road: dict[str, Any]) -> dict[str, Any]:
+def _with_sites_read(road: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(road.get("sites"), str):
         if (road.get("sites_box") or road.get("sites_where")) and not road.get("sites_reading"):
             raise InputError("road.sites_box and road.sites_where are for road.sites=FILE")
@@ -36,7 +36,7 @@ def with_sites_read(road: dict[str, Any]) -> dict[str, Any]:
     return road | read | ({} if checked.sites_in == "auto" else {"sites_in": checked.sites_in})
 
 
-def with_devices_read(fleet: dict[str, Any]) -> dict[str, Any]:
+def _with_devices_read(fleet: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(name := fleet.get("devices"), str):
         return fleet
     from aptevs_flwr.tables.devices import read_devices  # pandas is slow to load
@@ -45,3 +45,11 @@ def with_devices_read(fleet: dict[str, Any]) -> dict[str, Any]:
     for device in devices:
         device.pop("note", None)
     return fleet | {"devices": devices}
+
+
+def with_tables_read(values: dict[str, Any]) -> dict[str, Any]:
+    """The settings' values, with each table's rows in place of its name."""
+    for section, read in (("road", _with_sites_read), ("fleet", _with_devices_read)):
+        if isinstance(values.get(section), dict):
+            values[section] = read(values[section])
+    return values

@@ -3,8 +3,8 @@
 import csv
 from pathlib import Path
 
-from aptevs_flwr.settings.files import read_yaml
-from aptevs_flwr.settings.methods import CONF
+from aptevs_flwr.settings.hydra import CONF, read_yaml
+from aptevs_flwr.settings.request import Request
 from aptevs_flwr.settings.schema import Count, Section, validate
 from aptevs_flwr.support.errors import InputError
 
@@ -30,6 +30,11 @@ class Track(Section):
     trials: Count
     shared: Entrant  # what is added to each of the methods
     methods: dict[str, Entrant]
+
+    @property
+    def request(self) -> Request:
+        """Its terms, which hold for every method."""
+        return Request.parse(self.terms)
 
     @property
     def runs_file(self) -> Path:
@@ -68,7 +73,8 @@ def studies() -> dict[str, str]:
     return {"league": DEFAULT} | {f"league_{name}": name for name in names()}
 
 
-def grids(name: str) -> list[list[str]]:
+def grids(name: str) -> list[Request]:
+    """A sweep for each of the track's methods, as it was tuned."""
     played = track(name)
-    common = f"{played.terms} seed=range({played.heat_seeds})"
-    return [f"{common} method={method} {own}".split() for method, own in played.tuned().items()]
+    common = played.request | Request.parse(f"seed=range({played.heat_seeds})")
+    return [common | {"method": key} | Request.parse(own) for key, own in played.tuned().items()]

@@ -5,19 +5,19 @@ from functools import cache
 from typing import Any
 
 from aptevs_flwr.settings import keys
-from aptevs_flwr.settings.quick import Composer
+from aptevs_flwr.settings.compose import compose
 from aptevs_flwr.settings.schema import BY_VEHICLE, Settings, flatten
 from aptevs_flwr.settings.uses import Use
 
 
 @cache
 def _defaults() -> dict[str, Any]:
-    return flatten(Composer(None)(["channel=nr"]).as_dict())
+    return flatten(compose(["channel=nr"]).as_dict())
 
 
 def _overridden(settings: Settings) -> Iterator[tuple[list[str], str]]:
     flat = flatten(settings.as_dict())
-    if settings.vehicle.factory:
+    if settings.app:
         own = [k for k in keys.part_of(flat, Use.BUILTIN) if k in _defaults()]
         yield own, "the app brings its own data and training"
     if settings.partition.disjoint:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from aptevs_flwr.migrations.settings import with_moved_targets
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.loading import Run
 from aptevs_flwr.road import views
@@ -33,7 +34,7 @@ class Surrogate(Section):
 
     def check_fits(self, settings: Settings) -> None:
         now = _problem_of(settings.as_dict())
-        if key := keys.first_difference(_problem_of(self.problem), now):
+        if key := keys.first_difference(_problem_of(with_moved_targets(self.problem)), now):
             raise InputError(
                 f"{key}={now.get(key)}: the surrogate was fitted to runs with"
                 f" {self.problem.get(key)}; set that, or fit another"

@@ -38,7 +38,7 @@ class _Predicted:
             changes["fleet"] = known.as_dict()["fleet"]
         # Nothing is merged, so the rules need no rehearsal for each episode.
         changes |= dict.fromkeys(("cloud_rule", "edge_rule"), {})
-        self.job = replace(problem.job, settings=settings.changed(changes))
+        self.job = replace(problem.job, settings=settings.replace(changes))
         self.weights, self.labels = problem.weights, problem.labels
         if isinstance(problem.labels, Sharding):
             self.labels = replace(problem.labels, seed=settings.seed, zones=settings.edge_count)

@@ -35,7 +35,7 @@ class Episode(NamedTuple):
 def _random_road(settings: Settings, rng: np.random.Generator) -> Settings:
     """Pairs are drawn with many edges and few vehicles more often, as the cheap ones lie there."""
     speed = rng.uniform(8, 35)
-    return settings.changed(
+    return settings.replace(
         {
             "seed": int(rng.integers(10**6, 2**31)),
             "road.spacing_m": rng.uniform(150, 500),

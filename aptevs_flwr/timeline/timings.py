@@ -14,7 +14,6 @@ class Timing(Component):
     edges_merge = True  # if not, a round is a single edge round that ends in `merge_at_cloud`
     merges_changes = False  # if so, a stale update adds its change to the model of the day
     merges_stale_updates = False  # if it is known to, what cannot take them is refused at once
-    drops_after_s = math.inf  # if it is known to, a run is warned where fits would take longer
 
     def play(self, round: Round) -> None:
         raise NotImplementedError("a Timing needs a play(round) method")
@@ -69,10 +68,6 @@ class _WithStaleness(Timing):
 
 class Deadline(_WithStaleness):
     """An edge round ends `deadline_s` after its start, or sooner if all its work has."""
-
-    def start(self) -> None:
-        if self.given.late == "drop":
-            self.drops_after_s = self.given.deadline_s
 
     def play(self, round: Round) -> None:
         for _ in range(round.edge_rounds):

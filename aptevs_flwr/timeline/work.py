@@ -96,6 +96,16 @@ class Work:
         )
 
 
+def notes_on_lateness(settled: Sequence[Work]) -> list[str]:
+    """A warning, if most of a round's work was lost to a deadline."""
+    if 2 * sum(work.outcome == views.LATE for work in settled) <= len(settled):
+        return []
+    return [
+        "Most uploads of this round missed their deadline. Raise timing.deadline_s or"
+        " channel.upload_deadline_s, or send fewer bits with compression=qsgd"
+    ]
+
+
 @dataclass(frozen=True)
 class Uploads(views.Table):
     """A cloud round's work, in the order of uploads.csv's columns."""

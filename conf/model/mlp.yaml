@@ -4,3 +4,5 @@ name: mlp
 bits: null
 cycles_per_sample: null
 hidden: 64
+implies:
+  stop.target: ${task.light_target}

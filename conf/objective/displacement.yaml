@@ -1,2 +1,3 @@
 _target_: aptevs_flwr.learning.objectives.Displacement
 name: displacement
+implies: {partition: iid}

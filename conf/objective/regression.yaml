@@ -1,2 +1,3 @@
 _target_: aptevs_flwr.learning.objectives.Regression
 name: regression
+implies: {partition: iid}

@@ -15,3 +15,6 @@ upload_deadline_s: 5
 target: 1
 light_target: 1
 loss_delta: 0.1
+implies:
+  objective: displacement
+  traffic.start_s: 60  # so that there are tracks to learn from

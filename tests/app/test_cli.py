@@ -9,9 +9,10 @@ import yaml
 from support import MOTORWAY, OWN_CODE, results_of
 
 from aptevs_flwr.app.cli import main
+from aptevs_flwr.app.config_file import with_file
 from aptevs_flwr.results.folder import RunFolder
 from aptevs_flwr.settings.compose import compose
-from aptevs_flwr.settings.files import with_file
+from aptevs_flwr.settings.request import Request
 
 
 @pytest.mark.parametrize(
@@ -167,7 +168,7 @@ def test_a_missing_path_is_named(subcommand, capsys):
 def test_a_stored_config_gives_the_same_settings_again(given):
     settings = compose(given.split())
     RunFolder(Path()).write_settings(settings)
-    assert compose(with_file(Path("config.yaml"), [])) == settings
+    assert compose(with_file(Path("config.yaml"), Request())) == settings
 
 
 @pytest.mark.parametrize(

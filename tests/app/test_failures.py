@@ -11,16 +11,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from support import APTEVS, OWN_CODE, results_of, rounds_in, wait_for
+from support import APTEVS, OWN_CODE, results_of, resume, rounds_in, wait_for
 
 from aptevs_flwr import InputError, RunError
-from aptevs_flwr.app import runs
 from aptevs_flwr.app.cli import main
-from aptevs_flwr.runtimes.progress import RunProgress
 
 
-def resume(path, overrides=""):
-    runs.resume(path, f"stop.max_rounds=6 {overrides}".split(), RunProgress())
+def resumed(path, overrides=""):
+    resume(path, f"stop.max_rounds=6 {overrides}")
     return results_of(path)
 
 
@@ -43,17 +41,17 @@ def test_an_input_may_move_but_not_change(key, run):
     before = results_of(path), (path / "config.yaml").read_text()
     shutil.copy(old, new), old.write_bytes(other)
     with pytest.raises(InputError, match=f"{key}.*not the one that this run began with"):
-        resume(path)
+        resumed(path)
     assert (results_of(path), (path / "config.yaml").read_text()) == before
     unbroken = run(f"{given} {key}={new} stop.max_rounds=6").path
-    assert resume(path, f"{key}={new}") == results_of(unbroken)
+    assert resumed(path, f"{key}={new}") == results_of(unbroken)
 
 
 def test_an_edited_config_is_refused_by_key(run):
     config = run().path / "config.yaml"
     config.write_text(config.read_text().replace("arrival_rate: 1.0", "arrival_rate: 2.0"))
     with pytest.raises(InputError, match="began with traffic.arrival_rate=1.0"):
-        resume(config.parent)
+        resumed(config.parent)
 
 
 @pytest.mark.parametrize("name", ["rounds.csv", "uploads.csv"])
@@ -62,10 +60,10 @@ def test_a_table_saved_again_resumes_rightly_or_is_refused_untouched(name, run):
     original = table.read_bytes()
     table.write_bytes(foreign := original.replace(b",", b";"))
     with pytest.raises(InputError, match=f"{name} was changed"):
-        resume(table.parent)
+        resumed(table.parent)
     assert table.read_bytes() == foreign
     table.write_bytes(b"\xef\xbb\xbf" + original.replace(b"\n", b"\r\n"))
-    assert resume(table.parent) == results_of(run("stop.target=1 stop.max_rounds=6").path)
+    assert resumed(table.parent) == results_of(run("stop.target=1 stop.max_rounds=6").path)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
-import random
 import signal
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -19,21 +17,25 @@ from support import (
 )
 
 import aptevs_flwr
-from aptevs_flwr import InputError
 from aptevs_flwr.app import sweep
 from aptevs_flwr.app.cli import main
+from aptevs_flwr.app.jobs import expand
 from aptevs_flwr.app.launcher import time_left_text
-from aptevs_flwr.settings import compose as compose_module
-from aptevs_flwr.settings.compose import CONF, compose
-from aptevs_flwr.settings.quick import Composer
+from aptevs_flwr.settings.compose import compose
+from aptevs_flwr.settings.hydra import CONF
+from aptevs_flwr.settings.request import Request
 
 IN_PROCESS = "hydra/launcher=basic"
+
+
+def start(words):
+    return sweep.start(Request.parse(words, is_sweep=True))
 
 
 @pytest.mark.deployment
 def test_the_last_of_twenty_jobs_in_one_process_equals_its_run_alone(small, run):
     given = [*small, "scheduler=fpevs,aptevs", "seed=range(10)", "stop.max_rounds=2", IN_PROCESS]
-    sweep.resume(path := sweep.start(given))
+    sweep.resume(path := start(given))
     *_, last = aptevs_flwr.load(path).runs.values()
     assert last.path.name.startswith("019")
     assert results_of(last.path) == results_of(run("seed=9 stop.max_rounds=2").path)
@@ -87,16 +89,12 @@ def test_rays_launcher(small, run):
 
 @pytest.mark.parametrize("study", sorted(path.stem for path in CONF.glob("study/*.yaml")))
 def test_every_study_is_valid_in_both_sizes(study):
-    jobs = sweep.expand([f"study={study}", "seed=0"])
+    jobs = expand(Request({"study": study, "seed": 0}))
     assert len(jobs) > 1
     assert len({compose(job).as_json() for job in jobs[-3:]}) == len(jobs[-3:])
-    if not any(item.startswith(("model=", "model.")) for item in jobs[0]):  # or it has its own
-        assert compose([*jobs[0], "size=paper"]).model.name == "cnn"
-    quick = Composer(None)
-    assert all(quick(job) == compose(job) for job in jobs[:: len(jobs) // 3 + 1])
-    assert all(
-        ROOT / part[13:] == MOTORWAY for job in jobs for part in job if "traffic.file" in part
-    )
+    if not any(key.partition(".")[0] == "model" for key in jobs[0]):  # or it has its own
+        assert compose(jobs[0] | {"size": "paper"}).model.name == "cnn"
+    assert all(ROOT / job["traffic.file"] == MOTORWAY for job in jobs if "traffic.file" in job)
 
 
 def test_a_named_method_is_swept_and_reported_under_its_name(small, capsys):
@@ -115,21 +113,6 @@ def test_a_named_method_is_swept_and_reported_under_its_name(small, capsys):
         ("method=quick,plain", "the same settings"),
     ]:
         assert main([*line, *more.split()]) == 2 and cause in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(
-    "given",
-    [
-        "scheduler=planner_full selection=random task=mnist size=paper prices=table6 out=a/x",
-        "scheduler=my.Class scheduler.rate=[1,2] channel=nr channel.reuse=1 fleet.cpu_hz=2e9",
-        "task=trajectory traffic=trace traffic.file='a(1).csv' traffic.units.speed=kmh method=m",
-        "scenario=dense traffic.speed_std=${traffic.arrival_rate} partition.kind=iid",
-    ],
-)
-def test_the_quick_composer_agrees_with_hydra_without_asking_it(given, monkeypatch):
-    expected = compose(overrides := given.split())
-    monkeypatch.setattr("aptevs_flwr.settings.compose.compose", None)
-    assert Composer(None)(overrides).as_json() == expected.as_json()
 
 
 @pytest.mark.deployment
@@ -167,13 +150,13 @@ def test_a_budget_stops_a_run_and_can_be_raised(key, reason, column, run):
 @pytest.mark.deployment
 def test_submitits_launcher(small, run):
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher", reason="needs the `slurm` extra")
-    sweep.resume(sweep.start([*small, "seed=1", "hydra/launcher=submitit_local", "out=out"]))
+    sweep.resume(start([*small, "seed=1", "hydra/launcher=submitit_local", "out=out"]))
     assert results_of(Path("out/000")) == results_of(run("seed=1").path)
 
 
 @pytest.mark.deployment
 def test_optunas_sweeper_is_told_each_cost(small):
-    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper", reason="needs the `optuna` extra")
+    pytest.importorskip("optuna", reason="needs the `optuna` extra")
     search = "hydra/sweeper=optuna hydra.sweeper.n_trials=3 hydra.sweeper.sampler.seed=0"
     space = "scheduler=fixed scheduler.m=2 scheduler.n=range(1,4) train.lr=interval(0.05,0.2)"
     quick = "stop.target=0.15 stop.patience=0 out=out"
@@ -197,24 +180,8 @@ def test_callbacks_hear_each_round_once(run):
     assert Path("heard.txt").read_text() == "1234"
 
 
-@pytest.mark.deployment
-def test_choices_that_were_looked_up_alone_combine_as_in_hydra():
-    rng, quick, compared = random.Random(0), Composer(None), 0
-    groups = ["scheduler", "scenario", "selection", "timing", "channel", "size", "model", "task"]
-    options = {
-        g: sorted(p.stem for p in CONF.glob(f"{g}/*.yaml") if p.stem != "custom") for g in groups
-    }
-    for _ in range(20):
-        job = [f"{group}={rng.choice(options[group])}" for group in rng.sample(groups, 4)]
-        with suppress(InputError):
-            expected = compose(job)
-            assert compose_module.completed(quick._values(job), None) == expected
-            compared += 1
-    assert compared > 10
-
-
 def test_a_job_gets_its_folder_when_it_starts(small):
-    path = sweep.start([*small, "scheduler=fpevs", "seed=0,1", "out=out", "hydra/launcher=basic"])
+    path = start([*small, "scheduler=fpevs", "seed=0,1", "out=out", "hydra/launcher=basic"])
     assert not list(path.glob("00*"))
     assert main(["resume", "out/000_seed=0"]) == 0
     with pytest.warns(UserWarning, match="001_seed=1 is unfinished"):

@@ -88,7 +88,8 @@ def test_with_nothing_learned_the_model_is_kept_and_time_passes(overrides, run, 
     result = run(f"{FIXED} {overrides}")
     initial = models.build(settings_of().model, "fmnist", (1, 8, 8), 10, 0).state_dict()
     torch.testing.assert_close(torch.load(result.path / "model.pt", weights_only=True), initial)
-    assert result.rounds.delay_s.min() > 0.27 and result.rounds.loss.isna().all()
+    assert result.rounds.delay_s.min() > 0.27
+    assert result.rounds.loss.isna().tolist() == (result.rounds.fits.cumsum() == 0).tolist()
     assert len(result.uploads) == 0 or result.summary["fits"] < len(result.uploads)
 
 

@@ -4,14 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import OWN_CODE, ROOT, TIMINGS, results_of
+from support import OWN_CODE, ROOT, TIMINGS, results_of, resume
 
 import aptevs_flwr
 from aptevs_flwr import InputError, RunError
-from aptevs_flwr.app import runs
 from aptevs_flwr.app.cli import main
 from aptevs_flwr.results.folder import RunFolder
-from aptevs_flwr.runtimes.progress import RunProgress
 
 BLOBS = f"code_dirs=[{ROOT / 'examples' / 'flower_app'}] scheduler=fpevs"
 COUNTING = f"{OWN_CODE} vehicle=apps_for_tests.counting stop.target=1e-9"
@@ -58,7 +56,7 @@ def test_state_follows_a_vehicle_from_edge_to_edge_and_through_a_resume(timing, 
     for _, own in merged.groupby("vehicle"):
         assert own.loss.is_unique and own.loss.max() <= len(own) + 2
     assert merged.loss.max() >= 4
-    runs.resume(broken, ["stop.max_rounds=4"], RunProgress())
+    resume(broken, ["stop.max_rounds=4"])
     assert results_of(broken) == results_of(whole.path)
 
 
@@ -145,7 +143,7 @@ def test_a_faulty_client_is_named_and_the_run_resumes(fault, cause, run):
     with pytest.raises(RunError, match=f"apps_for_tests.counting, training partition .*{cause}"):
         run(f"{given} out=out")
     Path("fault").unlink()
-    runs.resume(Path("out"), [], RunProgress())
+    resume(Path("out"), [])
     assert results_of(Path("out")) == results_of(run(given).path)
 
 
@@ -178,5 +176,5 @@ def test_a_message_api_strategy_equals_its_older_twin(name, arguments, tier, run
     given = f"scheduler=fixed scheduler.m=3 scheduler.n=3 {arguments.replace('T.', tier + '.')}"
     older = run(f"{given} {tier}=flwr.server.strategy.{name}")
     newer = run(f"{given} {tier}=flwr.serverapp.strategy.{name} stop.max_rounds=2")
-    runs.resume(newer.path, ["stop.max_rounds=4"], RunProgress())
+    resume(newer.path, ["stop.max_rounds=4"])
     torch.testing.assert_close(model_of(newer), model_of(older), atol=1e-4, rtol=1e-3)

@@ -6,11 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import OWN_CODE, TIMINGS, WITH_STATE, command, results_of
+from support import OWN_CODE, TIMINGS, WITH_STATE, command, results_of, resume
 
 from aptevs_flwr import InputError
-from aptevs_flwr.app import runs
-from aptevs_flwr.runtimes.progress import RunProgress
 
 BASE = (
     f"{OWN_CODE} traffic=ring traffic.vehicles=14 road.spacing_m=30 fleet.cpu_spread=0.8"
@@ -96,7 +94,7 @@ def test_a_mix_keeps_the_books_and_resumes_or_is_refused_at_the_start(mix, run):
     assert rounds.test_loss.nunique() > 1
 
     broken = run(f"{BASE} {mix} stop.max_rounds=2").path
-    runs.resume(broken, ["stop.max_rounds=4", "runtime.workers=1"], RunProgress())
+    resume(broken, ["stop.max_rounds=4", "runtime.workers=1"])
     assert results_of(broken) == results_of(result.path)
 
 

@@ -1,13 +1,11 @@
 import numpy as np
 import pytest
-from support import MOTORWAY, OWN_CODE
+from support import MOTORWAY, OWN_CODE, resume
 
 import aptevs_flwr
 from aptevs_flwr import InputError, RunError
-from aptevs_flwr.app import runs
 from aptevs_flwr.federation.experiment import Experiment
 from aptevs_flwr.results.folder import RunFolder
-from aptevs_flwr.runtimes.progress import RunProgress
 from aptevs_flwr.scheduling.cost import accuracy_deviation, has_converged
 
 
@@ -128,7 +126,7 @@ def test_the_end_of_a_trace(at_end, reason, run, tmp_path):
     given = f"traffic=trace traffic.file={MOTORWAY} traffic.start_s=295 stop.max_rounds=12"
     with pytest.raises(InputError, match="the trace ends after 5 s.*at_end=loop"):
         run(f"{given} out=short")
-    runs.resume(tmp_path / "short", [f"traffic.at_end={at_end}"], RunProgress())
+    resume(tmp_path / "short", [f"traffic.at_end={at_end}"])
     resumed = aptevs_flwr.load("short")
     assert resumed.summary["stop_reason"] == reason
     assert resumed.rounds.equals(run(f"{given} traffic.at_end={at_end}").rounds)

@@ -74,7 +74,7 @@ def play(settings_of, tmp_path_factory):
         changes |= {PLACES[place][0]: rule or {}} | (more or {})
         heard = mock.Mock()
         with launch.quiet_flower():
-            experiment = Experiment(settings[place].changed(changes), needs_training_set=True)
+            experiment = Experiment(settings[place].replace(changes), needs_training_set=True)
             local.server(experiment, heard).play()
         rounds = [call.args[0] for call in heard.round_finished.call_args_list]
         notes = [*experiment.first_notes, *(call.args[0] for call in heard.note.call_args_list)]

@@ -1,10 +1,8 @@
 import numpy as np
 import pytest
-from support import OWN_CODE, results_of
+from support import OWN_CODE, results_of, resume
 
 from aptevs_flwr import InputError
-from aptevs_flwr.app import runs
-from aptevs_flwr.runtimes.progress import RunProgress
 
 FIXED = f"{OWN_CODE} scheduler=fixed scheduler.m=3 scheduler.n=2 stop.target=1"
 TIERS = ["edge_rule", "cloud_rule"]
@@ -46,7 +44,7 @@ def test_the_first_weights_pass_through_keywords(run):
 )
 def test_tensors_and_wrapped_strategies_resume_to_the_same_bytes(rule, run):
     path = run(f"{FIXED} {rule} stop.max_rounds=2").path
-    runs.resume(path, ["stop.max_rounds=4"], RunProgress())
+    resume(path, ["stop.max_rounds=4"])
     assert results_of(path) == results_of(run(f"{FIXED} {rule}").path)
 
 

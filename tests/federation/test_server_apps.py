@@ -7,12 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import results_of
+from support import results_of, resume
 
 import aptevs_flwr
 from aptevs_flwr import InputError
-from aptevs_flwr.app import runs
-from aptevs_flwr.runtimes.progress import RunProgress
 
 CLIENTS = """
 import itertools
@@ -79,6 +77,14 @@ def started():
         Growing().start(grid, ArrayRecord(HUNDREDS), train_config=config, evaluate_fn=test)
     return server
 
+def asking():
+    server = ServerApp()
+    @server.main()
+    def main(grid, context):
+        assert grid.run.run_id == context.run_id
+        grid.send_and_receive([Message(RecordDict(), 1, "query")])
+    return server
+
 def counting():
     calls = itertools.count(1)
     return older(on_fit_config_fn=lambda number: {"step": next(calls)})
@@ -143,7 +149,7 @@ def test_named_first_weights_leave_the_config_in_place(run):
 def test_a_config_that_counts_its_calls_resumes(run):
     given = app("serving(counting)")
     path = run(f"{given} stop.max_rounds=2").path
-    runs.resume(path, ["stop.max_rounds=3"], RunProgress())
+    resume(path, ["stop.max_rounds=3"])
     assert results_of(path) == results_of(run(given).path)
 
 
@@ -151,6 +157,7 @@ def test_what_is_left_out_is_named(run):
     given = app("serving(lambda: older(classic.FedMedian, evaluate_fn=centrally))")
     notes = (run(given).path / "events.log").read_text()
     assert "how its FedMedian merges" in notes and "its central test" in notes
+    assert "learn from results" in notes
     assert run(f"{given} vehicle.evaluate=server").rounds.test_loss[0] == 202
 
 
@@ -159,6 +166,7 @@ def test_what_is_left_out_is_named(run):
     [
         ("serving(lambda: older(Apart))", "", "tells clients apart"),
         ("in_workflow(fit_workflow=SecAggPlusWorkflow(3, 2))", "", "SecAggPlusWorkflow"),
+        ("asking()", "", "a query message before its rounds"),
         ("serving(lambda: 1 / 0)", "", "ZeroDivisionError.*for_weights"),
         (
             "serving(lambda: classic.DifferentialPrivacyServerSideFixedClipping(older(), 1, 1, 2))",
@@ -177,7 +185,7 @@ def test_text_among_metrics_stays_text_and_a_held_out_loss_is_no_training_loss(r
     texts = {"bar": "10%\r20%", "lines": "a\r\nb,c", "code": "007", "blank": "", "sum": "=1"}
     given = app("serving(older)", more=f"METRICS = {texts | {'val_loss': 3.0, 'a,b': 1}!r}")
     path = run(f"{given} stop.max_rounds=2").path
-    runs.resume(path, ["stop.max_rounds=3"], RunProgress())
+    resume(path, ["stop.max_rounds=3"])
     result = aptevs_flwr.load(path)
     last = result.metrics.groupby("name").value.last()
     assert last[list(texts)].to_dict() == texts and result.rounds["train_a,b"].tolist() == [1] * 3
@@ -209,3 +217,9 @@ assert main(["host", "--secrets", sys.argv[1]]) == 2
     done = subprocess.run([sys.executable, "-c", code, "secrets"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "simulation engine" in done.stderr and "gRPC transport" in done.stderr
+
+
+def test_runs_with_and_without_their_server_are_not_pooled(run):
+    given = app("serving(older)")
+    paths = [run(given).path, run(f"{given} seed=1 vehicle.server_app=for_weights").path]
+    assert aptevs_flwr.compare(paths).costs.runs.tolist() == [1, 1]

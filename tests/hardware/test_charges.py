@@ -4,14 +4,13 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from support import OWN_CODE, ROOT, TIMINGS, results_of
+from support import OWN_CODE, ROOT, TIMINGS, results_of, resume
 
 from aptevs_flwr import InputError
-from aptevs_flwr.app import power, runs
+from aptevs_flwr.app import power
 from aptevs_flwr.app.cli import main
 from aptevs_flwr.app.profile import fitted_line
 from aptevs_flwr.learning.models import CYCLES_PER_FLOP
-from aptevs_flwr.runtimes.progress import RunProgress
 
 RING = "scheduler=fixed scheduler.m=3 scheduler.n=2 traffic=ring traffic.vehicles=12 stop.target=1"
 DEVICES = "name,share,cpu_hz,power_w,setup_s\nfast,3,2e9,10,0\nslow,1,5e8,2,0.25\n"
@@ -57,7 +56,7 @@ def test_no_vehicle_spends_more_than_its_battery_even_through_a_resume(timing, r
     assert whole.uploads.query("outcome == 'battery_empty'").loss.isna().all()
     left_j = whole.vehicles.set_index("vehicle").battery_j
     assert np.allclose(left_j[spent_j.index], 0.2 - spent_j, atol=1e-5)
-    runs.resume(broken, ["stop.max_rounds=4"], RunProgress())
+    resume(broken, ["stop.max_rounds=4"])
     assert results_of(broken) == results_of(whole.path)
 
 

@@ -1,16 +1,15 @@
 import gc
 import weakref
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
 import torch
-from support import OWN_CODE, results_of
+from support import OWN_CODE, results_of, resume
 
 from aptevs_flwr import Decision, RunError
-from aptevs_flwr.app import runs
 from aptevs_flwr.learning import models
 from aptevs_flwr.results.folder import RunFolder
-from aptevs_flwr.runtimes.progress import RunProgress
 from aptevs_flwr.support.packing import pack, unpack
 
 FIXED = f"{OWN_CODE} scheduler=fixed scheduler.m=3 scheduler.n=3"
@@ -102,10 +101,12 @@ def test_a_parameter_that_the_model_moves_itself_is_not_frozen(run):
 
 def test_a_decision_is_a_whole_value():
     decision = Decision(2, (1, 3), (0, 4), edge_rounds=7, deadline_s=0.5)
-    m, n, edges = changed = decision._replace(m=1)
-    assert (m, n, edges, changed.edge_rounds, changed.deadline_s) == (1, (1, 3), (0, 4), 7, 0.5)
-    assert decision != decision._replace(edge_rounds=None) != decision._replace(deadline_s=1)
-    assert unpack(pack(decision)) == decision and Decision(2, 3) == (2, 3, None)
+    changed = replace(decision, m=1)
+    assert astuple(changed) == (1, (1, 3), (0, 4), 7, 0.5)
+    assert decision != replace(decision, edge_rounds=None) != replace(decision, deadline_s=1)
+    assert unpack(pack(decision)) == decision
+    with pytest.raises(TypeError):  # which would drop its further fields
+        _m, _n, _edges = decision
     assert Decision(2, np.array([1, 3])) == Decision(2, (1, 3)) and "edge_rounds=7" in repr(
         decision
     )
@@ -114,7 +115,7 @@ def test_a_decision_is_a_whole_value():
 def test_a_scheduler_that_keeps_a_decision_resumes(run):
     given = f"{OWN_CODE} scheduler=plugins_for_tests.Keeps"
     broken, whole = run(f"{given} stop.max_rounds=2").path, run(given)
-    runs.resume(broken, ["stop.max_rounds=4"], RunProgress())
+    resume(broken, ["stop.max_rounds=4"])
     assert results_of(broken) == results_of(whole.path) and whole.uploads.edge_round.max() == 5
 
 

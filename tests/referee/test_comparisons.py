@@ -11,9 +11,9 @@ import aptevs_flwr
 from aptevs_flwr.app.cli import main
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.names import full_name
-from aptevs_flwr.settings import keys, methods
-from aptevs_flwr.settings.compose import CONF, compose
-from aptevs_flwr.settings.files import with_method
+from aptevs_flwr.settings import keys
+from aptevs_flwr.settings.compose import compose
+from aptevs_flwr.settings.hydra import CONF
 from aptevs_flwr.settings.schema import Settings, flatten
 from aptevs_flwr.settings.unused import notes_on
 from aptevs_flwr.settings.uses import KINDS, Use
@@ -29,14 +29,15 @@ def test_every_key_is_of_exactly_one_kind():
     assert keys.use_of("scheduler.anything") == Use.METHOD
 
 
-@pytest.mark.parametrize("name", methods.shipped())
+@pytest.mark.parametrize(
+    "name", ["fedasync", "fedbuff", "fedcs", "oort", "planner_full", "qsgd", "scaffold", "topk"]
+)
 def test_a_method_runs_what_it_names_under_either_key(name):
     by_method, by_scheduler = (
-        compose(with_method([f"{key}={name}"], None)).as_dict() for key in ("method", "scheduler")
+        compose([f"{key}={name}"]).as_dict() for key in ("method", "scheduler")
     )
     assert by_method | {"method": None} == by_scheduler
     assert full_name(by_method) == full_name(by_scheduler) == name
-    assert not (CONF / "scheduler" / f"{name}.yaml").exists()
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,7 @@ def test_a_method_runs_what_it_names_under_either_key(name):
     ],
 )
 def test_a_name_says_what_ran(given, name):
-    assert full_name(compose(with_method(given.split(), None)).as_dict()) == name
+    assert full_name(compose(given.split()).as_dict()) == name
 
 
 def test_a_setting_that_another_overrides_is_named(settings_of):
@@ -97,12 +98,13 @@ def test_a_search_cannot_choose_its_own_terms(space, small, capsys):
     assert space.partition("=")[0] in capsys.readouterr().err and not Path("out").exists()
 
 
-def test_a_league_entry_cannot_lower_its_target(capsys):
+@pytest.mark.parametrize("term", ["stop: {target: 0.1}", "fleet: {samples: 7}", "road: {edges: 2}"])
+def test_a_league_entry_cannot_set_a_term_in_its_own_file(term, capsys):
     Path("scheduler").mkdir()
-    lines = ["# @package _global_", "defaults: [fpevs@scheduler, _self_]", "stop: {target: 0.1}"]
+    lines = ["# @package _global_", "defaults: [fpevs@scheduler, _self_]", term]
     Path("scheduler/mine.yaml").write_text("\n".join(lines))
     assert main(["league", "--config-dir", ".", "scheduler=mine", "out=out"]) == 2
-    assert "stop.target" in capsys.readouterr().err and not Path("out").exists()
+    assert f"{term.partition(':')[0]}." in capsys.readouterr().err and not Path("out").exists()
 
 
 @pytest.mark.deployment
@@ -135,3 +137,14 @@ def test_a_moved_policy_file_is_accepted_and_a_changed_one_is_not(small, capsys)
     moved.write_text(moved.read_text() + " ")
     assert main(["resume", "out", "stop.max_rounds=3"]) == 2
     assert "scheduler.networks_file" in capsys.readouterr().err
+
+
+def test_an_extension_never_pools_two_methods(small):
+    given = [*small, *EASY, "stop.max_rounds=1", "scheduler=planner_joint", "seed=0,1"]
+    assert main(["run", "-m", *given]) == 0
+    assert main(["extend", "out", "selection=oort"]) == main(["extend", "out", "seed=2"]) == 0
+    found = aptevs_flwr.load("out")
+    chosen = [found.runs[name].settings["selection"]["name"] for name in found.jobs.index]
+    by_method = found.jobs.assign(selection=chosen).groupby("method")
+    assert by_method.seed.agg(sorted).tolist() == [[0, 1, 2], [0, 1, 2]]
+    assert by_method.selection.agg(set).tolist() == [{"auto"}, {"oort"}]

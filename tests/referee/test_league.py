@@ -14,9 +14,9 @@ from support import OWN_CODE, ROOT
 from aptevs_flwr import InputError
 from aptevs_flwr.app.cli import main
 from aptevs_flwr.app.jobs import expand
-from aptevs_flwr.app.league import playing, ranges, terms, tuning
+from aptevs_flwr.app.league import playing, terms, tuning, widening
 from aptevs_flwr.settings import tracks
-from aptevs_flwr.settings.compose import method_named_in
+from aptevs_flwr.settings.request import Request
 from benchmarks import league, league_pages
 
 MINE = [OWN_CODE, "scheduler=my_scheduler.Widening", "hydra/launcher=basic", "out=out"]
@@ -106,7 +106,7 @@ def test_an_entry_on_other_terms_is_refused_at_once(given, named, track, capsys)
 
 def test_the_papers_track_ranks_no_further_lever(track, capsys):
     method = ["scheduler=constant", "scheduler.m=3", "scheduler.edge_rounds=1", "train.lr=0.05"]
-    outcome = playing.played(track, playing.settings_on(track, method))
+    outcome = playing.played(track, playing.settings_on(track, Request.parse(method)))
     assert outcome.stop_reason == "target" and not outcome.sound
     assert main(["league", *method, "hydra/launcher=basic", "out=out"]) == 2
     assert "the first M edges" in capsys.readouterr().err
@@ -139,7 +139,7 @@ def test_a_changed_method_or_charge_makes_the_stored_results_stale(track, monkey
     ],
 )
 def test_a_range_widens_at_the_end_where_its_best_value_lies(text, best, widened):
-    assert next(ranges.parsed(text)[1].beyond(best), None) == widened
+    assert next(widening.beyond(Request.parse(text)["x"], best), None) == widened
 
 
 def test_a_search_follows_a_best_value_out_of_its_range(track, monkeypatch):
@@ -149,9 +149,11 @@ def test_a_search_follows_a_best_value_out_of_its_range(track, monkeypatch):
 
     monkeypatch.setattr(playing, "played", played)
     longer = track.model_copy(update={"trials": 6})
-    search = tuning.Tuning(longer, [*FIXED.split(), "train.lr=0.2"], ["scheduler.m=range(1,4)"])
+    search = tuning.Tuning(
+        longer, Request.parse(f"{FIXED} train.lr=0.2"), Request.parse("scheduler.m=range(1,4)")
+    )
     assert len(list(search.trials())) == 6
-    assert float(dict(item.split("=") for item in search.best)["train.lr"]) > 0.3
+    assert search.best["train.lr"] > 0.3
     assert search.ranges["scheduler.m"].high == 3  # the road has no more
 
 
@@ -160,7 +162,11 @@ def test_a_range_applies_only_under_the_choice_that_has_its_key(track, monkeypat
     monkeypatch.setattr(playing, "played", lambda *_: outcome)
     free = track.model_copy(update={"trials": 8, "papers_levers": False})
     start = [*FIXED.split(), "train.lr=0.05", "timing=deadline", "timing.late=carry"]
-    search = tuning.Tuning(free, start, ["timing=sync,deadline", "timing.deadline_s=interval(1,3)"])
+    search = tuning.Tuning(
+        free,
+        Request.parse(start),
+        Request.parse("timing=sync,deadline timing.deadline_s=interval(1,3)"),
+    )
     seen = [(t.cost, "timing=sync" in t.settings, "timing." in t.settings) for t in search.trials()]
     assert set(seen) == {(1, True, False), (1, False, True)}
 
@@ -175,9 +181,10 @@ def test_every_stored_method_had_equal_effort_on_the_tracks_terms(name):
     for seeds in runs.groupby("method").seed.agg(list):
         assert seeds in (list(range(track.heat_seeds)), list(range(track.seeds)))
     assert min(track.tuning_seeds) >= track.seeds and set(runs.version) == {track.version}
-    terms.check(track, [playing.settings_on(track, s.split()).as_dict() for s in best.settings])
-    jobs = expand([f"study=league_{name}", "seed=0"])
-    assert sorted(map(method_named_in, jobs)) == sorted(track.methods)
+    for words in best.settings:
+        terms.check(track, playing.settings_on(track, Request.parse(words)))
+    jobs = expand(Request({"study": f"league_{name}", "seed": 0}))
+    assert sorted(job["method"] for job in jobs) == sorted(track.methods)
 
 
 def test_the_manuals_tables_are_those_of_the_stored_runs():

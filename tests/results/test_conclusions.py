@@ -1,5 +1,6 @@
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -121,3 +122,10 @@ def test_names_stay_text_in_a_notebook(run):
     for shown in (result, comparison := aptevs_flwr.compare([result]), comparison.sweep):
         assert "&lt;b&gt;x" in shown._repr_html_() and "<b>" not in shown._repr_html_()
     assert aptevs_flwr.report(result) == Path(result.path, "report.html")
+
+
+def test_a_target_is_reached_by_the_measure_that_steers(run):
+    result = run("train.validation_share=0.2 stop.target=0.05 stop.patience=0")
+    flattered = replace(result, rounds=result.rounds.assign(accuracy=0.0))
+    assert flattered.summary["stop_reason"] == "target"
+    assert aptevs_flwr.compare([flattered]).to_reach().reached.tolist() == [1]

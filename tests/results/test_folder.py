@@ -6,21 +6,24 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import OWN_CODE, ROOT, results_of
+from support import MOTORWAY, OWN_CODE, ROOT, results_of
 
 import aptevs_flwr
 from aptevs_flwr import InputError, RunError
 from aptevs_flwr.app import runs
+from aptevs_flwr.results import fingerprints
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.report import write_report
 from aptevs_flwr.runtimes.progress import RunProgress
+from aptevs_flwr.settings.compose import compose
+from aptevs_flwr.settings.request import Request
 from aptevs_flwr.support.packing import pack, unpack
 
 LONG = "stop.target=1 stop.max_rounds=9"
 
 
 def resume(path, overrides="stop.max_rounds=9"):
-    runs.resume(path, overrides.split(), RunProgress())
+    runs.resume(path, Request.parse(overrides), RunProgress())
     return results_of(path)
 
 
@@ -162,3 +165,13 @@ def test_what_format_3_stored_goes_on_as_it_would_have(name, data_dir):
     unbroken = json.loads((stored / "unbroken.json").read_text())[name]
     assert after.rounds.test_loss.tolist() == pytest.approx(unbroken["test_loss"], rel=1e-4)
     assert after.uploads.vehicle.tolist() == unbroken["vehicle"]
+
+
+def test_a_run_that_goes_on_under_stricter_readers_says_so():
+    settings = compose([f"traffic.file={MOTORWAY}", "traffic=trace"])
+    before = {"format": 3, "round": 2, "inputs": fingerprints.of(settings, {}, None)}
+    (note,) = fingerprints.changes_in(fingerprints.of(settings, {}, before)["code"])
+    assert "traffic.file" in note and "before round 3" in note
+    assert not fingerprints.changes_in(
+        fingerprints.of(settings, {}, before | {"format": 4})["code"]
+    )

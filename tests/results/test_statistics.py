@@ -5,6 +5,7 @@ import pytest
 from aptevs_flwr.results.labels import label_runs
 from aptevs_flwr.results.statistics import cost_table, difference_table, paired_change
 from aptevs_flwr.settings.compose import compose
+from aptevs_flwr.settings.request import Request
 
 
 def jobs(costs, scenario="default", missed=()):
@@ -65,7 +66,7 @@ def test_the_varied_settings_are_found(typed):
         "c": "scheduler=fpevs scheduler.share=0.4 traffic.arrival_rate=0.6",
         "d": "scheduler=planner_full traffic.arrival_rate=1.4",
     }
-    overrides = {name: text.split() for name, text in given.items()}
+    overrides = {name: Request.parse(text) for name, text in given.items()}
     settings = {name: compose(listed).as_dict() for name, listed in overrides.items()}
     labels = label_runs(settings, overrides if typed else {})
     assert labels.method.tolist() == [
@@ -87,6 +88,6 @@ def test_namesakes_stay_apart_and_the_runtime_parts_nothing():
 @pytest.mark.parametrize("typed", [True, False])
 def test_one_value_under_different_keys_makes_different_methods(typed):
     keys = ("phases.consecutive_stalls", "reward.peak_includes_current")
-    overrides = {"base": ["seed=0"]} | {key: [f"scheduler.{key}=True"] for key in keys}
+    overrides = {key: Request({f"scheduler.{key}": True}) for key in keys} | {"base": Request()}
     settings = {name: compose(listed).as_dict() for name, listed in overrides.items()}
     assert label_runs(settings, overrides if typed else {}).method.nunique() == 3

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,17 +10,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
-from support import OWN_CODE, TABLE_3, TIMINGS, results_of, road
+from support import OWN_CODE, TABLE_3, TIMINGS, results_of, resume, road
 
 from aptevs_flwr import Grant, InputError
-from aptevs_flwr.app import runs
 from aptevs_flwr.federation.experiment import Experiment
 from aptevs_flwr.road import reference
 from aptevs_flwr.road.channels.blocks import in_whole_blocks
 from aptevs_flwr.road.channels.cqi import Cqi
 from aptevs_flwr.road.channels.pathloss import ENVIRONMENTS
 from aptevs_flwr.road.channels.waves import summed_waves
-from aptevs_flwr.runtimes.progress import RunProgress
 
 CALM = "channel=nr_urban channel.fading=false channel.shadowing=none channel.sight=nlos"
 STEADY = f"{CALM} channel.error_fall_db=null channel.blocks=20"
@@ -208,7 +205,7 @@ def test_a_preset_keeps_the_books_under_every_timing_and_resumes(number, run):
     assert list(rows.energy_j) == pytest.approx(list(compute_j + rows.power_w * rows.upload_s))
     assert rows.query("upload_s > 0").power_w.max() <= 0.2 * UP_SHARE
     broken = run(f"{given} stop.max_rounds=2").path
-    runs.resume(broken, ["stop.max_rounds=4"], RunProgress())
+    resume(broken, ["stop.max_rounds=4"])
     assert results_of(broken) == results_of(result.path)
 
 
@@ -218,18 +215,21 @@ def test_different_models_cannot_be_multicast(run):
 
 
 @pytest.mark.parametrize(
-    ("given", "warning"),
+    ("given", "key"),
     [
-        ("timing=deadline", "even alone at its edge.*Raise timing.deadline_s"),
-        ("timing=deadline timing.deadline_s=6", "more than 3 at an edge.*Raise timing.deadline_s"),
-        ("channel.upload_deadline_s=3", "Raise channel.upload_deadline_s"),
+        ("timing=deadline", "timing.deadline_s"),
+        ("channel.upload_deadline_s=2", "channel.upload_deadline_s"),
         ("timing=deadline timing.late=carry", None),
+        ("timing=deadline timing.deadline_s=2 scheduler=planner_joint", None),
     ],
 )
-def test_a_deadline_that_will_be_missed_is_told_before_round_1(given, warning, settings_of):
+def test_a_run_warns_of_late_uploads_exactly_when_most_are(given, key, run):
     job = "channel=nr channel.blocks=20 fleet.samples=200 train.epochs=5 scheduler=fpevs"
-    notes = Experiment(settings_of(f"{job} cost.beta=[1,1,1] {given}")).first_notes
-    assert len(notes) == bool(warning) and all(re.search(warning, note) for note in notes)
+    result = run(f"{job} cost.beta=[1,1,1] stop.max_rounds=1 {given}")
+    log = result.path / "events.log"
+    notes = log.read_text() if log.exists() else ""
+    assert ((result.uploads.outcome == "late").mean() > 0.5) == bool(key) == ("deadline" in notes)
+    assert not key or key in notes
 
 
 def test_the_reference_round_is_played_once_and_only_if_needed(settings_of, monkeypatch, tmp_path):

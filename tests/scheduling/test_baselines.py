@@ -4,10 +4,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from aptevs_flwr.app.config_file import with_file
 from aptevs_flwr.federation.experiment import Experiment
 from aptevs_flwr.scheduling.base import Estimate
 from aptevs_flwr.settings.compose import compose
-from aptevs_flwr.settings.files import with_file
+from aptevs_flwr.settings.request import Request
 
 
 def test_hierfavg_takes_its_share_of_each_edge(settings_of, run):
@@ -47,7 +48,7 @@ def test_a_method_is_its_parts_also_in_a_stored_runs_place(name, spelled_out, ru
     assert not named.rounds.equals(plain.rounds)
     for source, wanted in ((plain, named), (named, plain)):
         choice = f"scheduler={wanted.settings['scheduler']['name']}"
-        swapped = compose(with_file(source.path / "config.yaml", [choice])).as_dict()
+        swapped = compose(with_file(source.path / "config.yaml", Request.parse(choice))).as_dict()
         for group in ("timing", "compression", "correction"):
             assert swapped[group] == wanted.settings[group]
 

@@ -90,10 +90,9 @@ def test_policies_see_where_a_vehicle_is_and_what_it_last_did(run):
     assert (seen["next_edge"] == np.where(seen["edge"] < 2, seen["edge"] + 1, -1)).all()
 
 
-def test_a_decision_still_unpacks_into_three():
-    m, n, edges = decision = Decision(2, [1, 3], (5, 4), edge_rounds=7)
-    assert (m, n, edges, decision.seats()) == (2, [1, 3], (5, 4), {5: 1, 4: 3})
-    assert Decision(1, 2) == (1, 2, None)
+def test_a_decision_seats_its_vehicles_at_its_edges():
+    assert Decision(2, [1, 3], (5, 4), edge_rounds=7).seats() == {5: 1, 4: 3}
+    assert Decision(2, 3).seats() == {0: 3, 1: 3}
 
 
 @pytest.mark.parametrize("longer", [2, 3, 6])

@@ -84,7 +84,7 @@ def test_a_planner_sees_no_fading_and_no_future(name, settings_of):
         experiment.observation = observation
         plan = experiment.timeline.plan(experiment.decide(set()))
         choices = [(p.number, p.bandwidth_hz, p.cpu_hz) for p in plan.parts if p.edge_round == 1]
-        return start_s, pack([asdict(observation), tuple(plan.decision), choices]), plan.delay_s
+        return start_s, pack([asdict(observation), plan.decision, choices]), plan.delay_s
 
     start_s, *usual = fourth_round()
     slowing = fourth_round(f"{{at_s:{start_s + 0.001},rate_factor:0,speed_factor:0.5}}")[1:]

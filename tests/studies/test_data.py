@@ -8,14 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import OWN_CODE, ROOT, results_of
+from support import OWN_CODE, ROOT, results_of, resume
 
 import aptevs_flwr
 from aptevs_flwr import InputError
-from aptevs_flwr.app import runs
 from aptevs_flwr.app.cli import main
 from aptevs_flwr.federation.builtin import data
-from aptevs_flwr.runtimes.progress import RunProgress
 
 SIZES = {"car10": 50, "car2": 20, "van": 30}
 SHORT = "stop.target=1 scheduler=fixed scheduler.m=1 scheduler.n=3 road.edges=1 train.lr=0.1"
@@ -177,7 +175,7 @@ def test_the_detector_learns_and_resumes():
     losses = aptevs_flwr.load("whole").rounds.test_loss
     assert losses[2] < 0.8 * losses[0]
     assert main([*given, "stop.max_rounds=1", "out=broken"]) == 0
-    runs.resume(Path("broken"), ["stop.max_rounds=3"], RunProgress())
+    resume(Path("broken"), ["stop.max_rounds=3"])
     assert results_of(Path("broken")) == results_of(Path("whole"))
 
 

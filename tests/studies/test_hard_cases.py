@@ -5,14 +5,12 @@ import signal
 
 import pytest
 import torch
-from support import OWN_CODE
+from support import OWN_CODE, resume
 from torch import nn
 
 import aptevs_flwr
 from aptevs_flwr import RunError
-from aptevs_flwr.app import runs
 from aptevs_flwr.learning import data, plain
-from aptevs_flwr.runtimes.progress import RunProgress
 from aptevs_flwr.support.interrupts import deferred_interrupts
 
 FIXED = f"{OWN_CODE} scheduler=fixed scheduler.m=2 scheduler.n=3"
@@ -34,7 +32,7 @@ def test_an_attack_that_wins_leaves_a_finished_run(given, run):
     assert result.summary["stop_reason"] == "diverged" and result.summary["accuracy"] < 0.3
     assert math.isfinite(result.summary["cost"])
     assert "training diverged" in aptevs_flwr.report(result).read_text()
-    runs.resume(result.path, ["stop.max_rounds=99"], RunProgress())
+    resume(result.path, ["stop.max_rounds=99"])
     assert len(aptevs_flwr.load(result.path).rounds) == len(result.rounds)
 
 

@@ -6,10 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import MOTORWAY, OWN_CODE, TIMINGS, command, results_of
-
-from aptevs_flwr.app import runs
-from aptevs_flwr.runtimes.progress import RunProgress
+from support import MOTORWAY, OWN_CODE, TIMINGS, command, results_of, resume
 
 CLOSED = "traffic=ring traffic.vehicles=20 partition=dirichlet partition.disjoint=true"
 CHOICES = [
@@ -68,7 +65,7 @@ def test_the_laws_of_a_run(mix, run):
     assert carried.vehicle.tolist() == taken_over.vehicle.tolist()
 
     broken = run(f"{given} stop.max_rounds=3").path
-    runs.resume(broken, ["stop.max_rounds=6", "runtime.workers=1"], RunProgress())
+    resume(broken, ["stop.max_rounds=6", "runtime.workers=1"])
     assert results_of(broken) == results_of(result.path)
 
 

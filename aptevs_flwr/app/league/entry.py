@@ -6,14 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from aptevs_flwr.app import progress, sweep
-from aptevs_flwr.app.jobs import DEFAULTS, expand, is_hydras, with_sweeper_params
+from aptevs_flwr.app.jobs import expand
 from aptevs_flwr.app.league import terms
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.spreadsheets import table_text
 from aptevs_flwr.settings import tracks
-from aptevs_flwr.settings.compose import key_of
-from aptevs_flwr.settings.files import with_method
-from aptevs_flwr.settings.quick import Composer
+from aptevs_flwr.settings.ranges import Interval
+from aptevs_flwr.settings.request import Request
 from aptevs_flwr.settings.tracks import Track
 from aptevs_flwr.support.errors import InputError, RunError
 
@@ -21,8 +20,8 @@ TRIALS = "trials.csv"
 
 
 def _tuned(
-    track: Track, start: list[str], search: Sequence[str], config_dir: Path | None
-) -> tuple[list[str], pd.DataFrame]:
+    track: Track, start: Request, search: Request, config_dir: Path | None
+) -> tuple[Request, pd.DataFrame]:
     from aptevs_flwr.app.league.tuning import Tuning
 
     tuning, trials = Tuning(track, start, search, config_dir), []
@@ -32,35 +31,33 @@ def _tuned(
         progress.console().print(line, markup=False)
     if not tuning.best:
         raise RunError(f"no trial could be ranked; the first ended with {trials[0].note}")
-    progress.console().print(f"The best is {' '.join(tuning.best)}", markup=False)
+    progress.console().print(f"The best is {tuning.best}", markup=False)
     return tuning.best, pd.DataFrame(trials)
 
 
 def enter(
-    name: str, overrides: Sequence[str], search: Sequence[str] | None, config_dir: Path | None
+    name: str, request: Request, search: Sequence[str] | None, config_dir: Path | None
 ) -> Path:
     """Writes the sweep's folder, for `sweep.resume` to run. `search` may be empty, or None."""
-    track, overrides = tracks.track(name), with_sweeper_params(overrides)
-    given = [item for item in overrides if not is_hydras(item)]
-    if "study" in map(key_of, given):
+    track = tracks.track(name)
+    given, launcher = request.split()
+    if "study" in given:
         raise InputError("study names a grid, and cannot enter the league")
-    if "seed" in map(key_of, given):
+    if "seed" in given:
         raise InputError(f"seed is the same for all of the track {name}")
-    entries = [with_method(entry, config_dir) for entry in expand(given, config_dir)]
-    composer, common = Composer(config_dir), track.terms.split()
-    composed = [composer([*DEFAULTS, *common, *entry]) for entry in entries]
-    terms.check(track, [settings.as_dict() for settings in composed])
-    terms.check_alone(track, [composer(entry).as_dict() for entry in entries])
+    entries = expand(given, config_dir)
+    for entry in entries:
+        terms.check_entry(track, entry, config_dir)
     trials = None
     if search is not None:
         if len(entries) > 1:
             raise InputError("--tune takes one method; write its ranges after --tune")
-        if composed[0].out:
-            files.refuse_occupied(Path(composed[0].out))
-        out = [item for item in given if key_of(item) == "out"]
-        best, trials = _tuned(track, [i for i in given if i not in out], search, config_dir)
-        given = [*best, *out]
-    jobs = [*common, f"seed=range({track.seeds})", *given, *filter(is_hydras, overrides)]
+        if given.get("out"):
+            files.refuse_occupied(Path(given["out"]))
+        best, trials = _tuned(track, given.without("out"), Request.parse(search), config_dir)
+        given = best | given.where("out".__eq__)
+    seeds = Interval(low=0, high=track.seeds - 1, is_whole=True)
+    jobs = track.request | {"seed": seeds} | given | launcher
     path = sweep.start(jobs, config_dir, league={"track": name, "version": track.version})
     if trials is not None:
         cells = trials.assign(note=trials["note"].map(files.as_cell))

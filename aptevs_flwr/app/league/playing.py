@@ -1,8 +1,6 @@
 """Plays one of the league's runs in this process, and keeps only its totals."""
 
 import math
-from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,13 +11,12 @@ from aptevs_flwr.federation.rows import FinishedRound
 from aptevs_flwr.learning.determinism import fixed_arithmetic
 from aptevs_flwr.results import fingerprints
 from aptevs_flwr.runtimes import launch, local
-from aptevs_flwr.settings.files import with_method
-from aptevs_flwr.settings.quick import Composer
+from aptevs_flwr.settings.compose import compose
+from aptevs_flwr.settings.request import Request
 from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.settings.tracks import Track
 
 CUT_OFF = "cut_off"
-_composer = cache(Composer)
 
 
 class Outcome(NamedTuple):
@@ -45,9 +42,9 @@ class _Rounds(Listener):
         self.finished.append(finished)
 
 
-def settings_on(track: Track, method: Sequence[str], config_dir: Path | None = None) -> Settings:
-    given = [*DEFAULTS, *track.terms.split(), *with_method(method, config_dir)]
-    return _composer(config_dir)(given)
+def settings_on(track: Track, method: Request, config_dir: Path | None = None) -> Settings:
+    """Of one run of a method under a track's terms."""
+    return compose(DEFAULTS | track.request | method, config_dir)
 
 
 def played(track: Track, settings: Settings, ceiling: float = math.inf) -> Outcome:

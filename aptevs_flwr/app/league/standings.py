@@ -57,7 +57,7 @@ def standings_of(track: Track, entered: pd.DataFrame | None = None) -> Standings
 def _breach(track: Track, run: Run, data: str) -> str | None:
     """A run may have been extended or resumed on other terms since it was entered."""
     try:
-        terms.check(track, [run.settings])
+        terms.check(track, run.settings)
     except InputError as error:
         return str(error)
     if terms.data_mark(run.summary["inputs"]) != data:

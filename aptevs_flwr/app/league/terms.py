@@ -1,11 +1,13 @@
 """Holds a method to a track's terms."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from aptevs_flwr.settings import keys
-from aptevs_flwr.settings.compose import key_of
-from aptevs_flwr.settings.quick import Composer
+from aptevs_flwr.settings.compose import compose, composer
+from aptevs_flwr.settings.request import Request
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.settings.tracks import Track
 from aptevs_flwr.settings.uses import Use
 from aptevs_flwr.support.errors import InputError
@@ -14,8 +16,8 @@ _FIXED = Use.SCENARIO | Use.TERMS | Use.LIMIT
 _PAPERS_LEVERS = ("scheduler", "train.lr")
 
 
-def _fixed(track: Track, settings: Mapping[str, Any]) -> dict[str, Any]:
-    named = {key_of(item) for item in track.terms.split()}
+def _fixed(track: Track, settings: Settings | Mapping[str, Any]) -> dict[str, Any]:
+    named = track.request
     fixed = keys.part_of(settings, _FIXED)
     for key, value in keys.part_of(settings, Use.METHOD).items():
         is_lever = key in _PAPERS_LEVERS or key.partition(".")[0] in _PAPERS_LEVERS
@@ -25,10 +27,6 @@ def _fixed(track: Track, settings: Mapping[str, Any]) -> dict[str, Any]:
     return fixed
 
 
-def _fixed_by(track: Track, overrides: list[str]) -> dict[str, Any]:
-    return _fixed(track, Composer(None)(overrides).as_dict())
-
-
 def _refusal(track: Track, key: str, value: Any) -> InputError:
     return InputError(
         f"{key} is the same for all of the track {track.name}, and this entry sets it to {value};"
@@ -36,21 +34,20 @@ def _refusal(track: Track, key: str, value: Any) -> InputError:
     )
 
 
-def check(track: Track, methods: Iterable[Mapping[str, Any]]) -> None:
+def check(track: Track, settings: Settings | Mapping[str, Any]) -> None:
     """Takes settings as composed, since a choice or a method's file can set any key."""
-    expected = _fixed_by(track, track.terms.split())
-    for found in (_fixed(track, settings) for settings in methods):
-        if key := keys.first_difference(expected, found):
-            raise _refusal(track, key, found.get(key))
+    found = _fixed(track, settings)
+    if key := keys.first_difference(_fixed(track, compose(track.request)), found):
+        raise _refusal(track, key, found.get(key))
 
 
-def check_alone(track: Track, methods: Iterable[Mapping[str, Any]]) -> None:
-    """Takes settings composed without the terms, which would overrule a file's in silence."""
-    usual, expected = _fixed_by(track, []), _fixed_by(track, track.terms.split())
-    for settings in methods:
-        for key, value in _fixed(track, settings).items():
-            if value not in (usual.get(key), expected.get(key)):
-                raise _refusal(track, key, value)
+def check_entry(track: Track, entry: Request, config_dir: Path | None) -> None:
+    """Also refuses a term that one of the entry's files sets, and the track would overrule."""
+    expected = _fixed(track, compose(track.request))
+    for key, value in composer(config_dir).stated_by(entry).items():
+        if value != expected.get(key, value) and "${" not in str(value):
+            raise _refusal(track, key, value)
+    check(track, compose(track.request | entry, config_dir))
 
 
 def keeps_to_m_and_n(usual_rounds: int, edges: str, seats: str, edge_rounds: int) -> bool:

@@ -141,7 +141,7 @@ class AppProblem:
         self.data_digests = {"frozen": digest(self._frozen)} if self._frozen else {}
         self.weights = layout.weights_in(self._first)
         self.job = Job(
-            settings=self._settings.changed(charges),
+            settings=self._settings.replace(charges),
             layout=layout,
             frozen_digest=self.data_digests.get("frozen", ""),
             counts_own_samples=True,
@@ -189,7 +189,7 @@ class AppProblem:
         app, job = self.app, self.job
         counts = app.partitions, app.options.counted_partitions
         changes, said = workload.derived(self._settings, job.layout, fit, first, *counts)
-        self.job = replace(job, settings=job.settings.changed(changes))
+        self.job = replace(job, settings=job.settings.replace(changes))
         self.notes.append(
             f"Of the app, {said}" if "assumed" in said else understood("the app", said)
         )

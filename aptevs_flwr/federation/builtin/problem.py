@@ -55,7 +55,7 @@ class BuiltinProblem:
         self._check_training(settings, test, derived.get("fleet.sizes"))
         derived |= self._workload(settings, layout, test)
         derived["device"] = device.type if settings.device == "auto" else settings.device
-        settings = settings.changed(derived)
+        settings = settings.replace(derived)
         self.job = Job(
             settings=settings,
             layout=layout,

@@ -58,6 +58,7 @@ class FlowerRule(Rule):
         self.is_configured = False  # since its last merge
         roles = (Role.TRAINED, Role.BUFFER) if key in job.shown_buffers else (Role.TRAINED,)
         self.places = job.layout.places(*roles)
+        self._added: list[Outcome] = []
         plugin = getattr(job.settings, key)
         needed = {"initial_parameters": wire.LazyParameters(self._shown(weights))}
         with self._running("build"):
@@ -162,9 +163,14 @@ class FlowerRule(Rule):
                 )
         return {named[key]: float(value) for key, value in given.items()}
 
+    def add(self, results: Iterable[Outcome], planned: float) -> None:
+        self._added += results  # a strategy takes them all at once
+
     def merge(self, current: Instruction, results: Iterable[Outcome], planned: float) -> Weights:
+        results = [*self._added, *results]
+        self._added = []
         self.verdicts = {}
-        if not (results := list(results)):
+        if not results:
             return current.weights
         clients = list(dict.fromkeys(int(proxy.cid) for proxy, _ in results))
         if not self.is_configured:  # Flower shows a strategy the model before each merge

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from aptevs_flwr.federation import wire
-from aptevs_flwr.federation.aggregation import streamed_mean
+from aptevs_flwr.federation.aggregation import RunningMean
 from aptevs_flwr.federation.messages import Config, Instruction, RecordNames, Update
 from aptevs_flwr.federation.roles import FitProxy, Outcome
 from aptevs_flwr.learning.trainer import Weights
@@ -33,6 +33,7 @@ class Rule:
         self.notes: list[str] = []  # for the user; whoever holds the rule takes them from here
         self.metrics: Config = {}  # what it made of its last merge
         self.verdicts: dict[int, float] = {}  # on the clients of its last merge
+        self._mean = RunningMean()  # of the merge under way
 
     def instruct(self, usual: Instruction, clients: list[int]) -> dict[int, Instruction]:
         return dict.fromkeys(clients, usual)
@@ -49,10 +50,17 @@ class Rule:
         judged = (share for share in merge.shares if share.vehicle in self.verdicts)
         return {share.key: self.verdicts[share.vehicle] for share in judged}
 
+    def add(self, results: Iterable[Outcome], planned: float) -> None:
+        """Takes the first results of a merge, where they do not all fit in memory at once."""
+        for _, result in results:
+            self._mean.add(wire.weights_of(result.parameters), result.num_examples, planned)
+
     def merge(self, current: Instruction, results: Iterable[Outcome], planned: float) -> Weights:
-        """`results` come in order of client, and their samples should add up to `planned`."""
-        updates = ((wire.weights_of(r.parameters), r.num_examples) for _, r in results)
-        return streamed_mean(updates, planned) or current.weights
+        """`results` come in order of client, and all samples should add up to `planned`."""
+        self.add(results, planned)
+        merged = self._mean.result()
+        self._mean = RunningMean()
+        return merged or current.weights
 
     def instruct_evaluation(self, usual: Instruction, clients: list[int]) -> dict[int, Instruction]:
         return dict.fromkeys(clients, usual)

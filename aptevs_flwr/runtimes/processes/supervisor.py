@@ -17,7 +17,7 @@ from typing import Any
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.runtimes.processes.credentials import generate
 from aptevs_flwr.runtimes.progress import RunProgress
-from aptevs_flwr.settings.compose import as_text, literal
+from aptevs_flwr.settings.request import literal
 from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support import scratch
 from aptevs_flwr.support.errors import InputError, RunError
@@ -61,7 +61,7 @@ def _failure(name: str, status: int, log: str) -> Exception:
 
 def check(settings: Settings, path: Path | None) -> None:
     """In a process of its own, so that this one, which then only waits, never loads torch."""
-    given = settings.changed({"out": str(path.resolve()) if path else None}).as_json()
+    given = settings.replace({"out": str(path.resolve()) if path else None}).as_json()
     done = subprocess.run(
         [*_APTEVS, "preflight"], input=given, stderr=subprocess.PIPE, encoding="utf-8"
     )
@@ -75,7 +75,7 @@ def _commands(settings: Settings, path: Path, pipe: int) -> dict[str, list[str]]
         "road": ["road", "--listen", road],
         "cloud": ["cloud", "--listen", cloud, "--road", road, f"--pipe={pipe}"],
     }
-    commands["cloud"].append(f"out={literal(as_text(path.resolve()))}")
+    commands["cloud"].append(f"out={literal(path.resolve())}")
     for index, edge in enumerate(edges):
         commands[f"edge{index}"] = ["edge", "--listen", edge, "--cloud", cloud, f"--index={index}"]
     for index in range(settings.workers):

@@ -5,8 +5,18 @@ from functools import reduce
 from typing import Any
 
 from aptevs_flwr.road.channels.nr_settings import NrSettings
+from aptevs_flwr.settings.choices import AUTO
 from aptevs_flwr.settings.schema import CLASSIFICATION, SGD, flatten
 
+_PACKAGE = "aptevs_flwr."
+# For a module or a class that stored settings may name, the module that now holds it.
+_MOVED: dict[str, str] = {}
+_DEFAULT_POLICIES = {
+    "selection": "random",
+    "allocation": "simple",
+    "bandwidth": "even",
+    "frequency": "full",
+}
 _WRAPPER = re.compile("DifferentialPrivacy|DPFedAvg")
 _NONE = {"_target_": None, "name": "none"}
 _SECTIONS: dict[int, dict[str, Any]] = {
@@ -53,7 +63,7 @@ _OF_CHOICES: dict[tuple[str, str, str], dict[str, Any]] = {
 }
 
 
-def completed_settings(values: dict[str, Any], format: int) -> dict[str, Any]:
+def _completed(values: dict[str, Any], format: int) -> dict[str, Any]:
     for later in (number for number in _SECTIONS if number > format):
         values = _SECTIONS[later] | values
         for section, added in _KEYS[later].items():
@@ -67,10 +77,8 @@ def completed_settings(values: dict[str, Any], format: int) -> dict[str, Any]:
     return values
 
 
-def as_begun(values: dict[str, Any], format: int) -> dict[str, Any]:
+def _as_begun(values: dict[str, Any]) -> dict[str, Any]:
     """For a run that has rounds: it keeps its data and its rules, and claims no more than then."""
-    if format >= 4:
-        return values
     sections = {key: value for key, value in values.items() if isinstance(value, dict)}
     flat = flatten(sections)
     kept: dict[str, dict[str, Any]] = {}
@@ -86,10 +94,42 @@ def as_begun(values: dict[str, Any], format: int) -> dict[str, Any]:
     return values | {section: sections.get(section, {}) | own for section, own in kept.items()}
 
 
-def as_today(stored: dict[str, Any], format: int) -> dict[str, Any]:
-    """The settings with which a run began, under their dotted keys, as today's would hold them."""
+def _with_auto_policies(values: dict[str, Any]) -> dict[str, Any]:
+    """A default policy gave way to a scheduler's own, unless it was marked `explicit`."""
+    for group, default in _DEFAULT_POLICIES.items():
+        if isinstance(policy := values.get(group), dict):
+            policy = dict(policy)
+            if not policy.pop("explicit", False) and policy.get("name") == default:
+                policy["name"] = AUTO
+            values = values | {group: policy}
+    return values
+
+
+def with_moved_targets(value: Any) -> Any:
+    """Any settings, with today's name for each class of ours that has moved."""
+    if isinstance(value, dict):
+        return {key: with_moved_targets(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return list(map(with_moved_targets, value))
+    if isinstance(value, str) and value.startswith(_PACKAGE):
+        module, _, name = value.removeprefix(_PACKAGE).rpartition(".")
+        home = _MOVED.get(f"{module}.{name}") or _MOVED.get(module)
+        return f"{_PACKAGE}{home}.{name}" if home else value
+    return value
+
+
+def migrated(values: dict[str, Any], format: int, has_begun: bool) -> dict[str, Any]:
+    """The values of a stored config.yaml, without its `format`, as today's would hold them."""
+    if format < 4:
+        values = _with_auto_policies(_completed(values, format))
+        values = _as_begun(values) if has_begun else values
+    return with_moved_targets(values)
+
+
+def migrated_fingerprint(stored: dict[str, Any], format: int) -> dict[str, Any]:
+    """The same for the settings in a checkpoint, which stand under their dotted keys."""
     values: dict[str, Any] = {}
     for key, value in stored.items():
         *sections, leaf = key.split(".")
         reduce(lambda parent, name: parent.setdefault(name, {}), sections, values)[leaf] = value
-    return flatten(as_begun(completed_settings(values, format), format))
+    return flatten(migrated(values, format, has_begun=True))

@@ -1,3 +1,4 @@
 # FpEVS's M and N, with the updates cut to their largest numbers.
-scheduler: fpevs
-compression: topk
+defaults: [fpevs, _self_]
+name: topk
+implies: {compression: topk}

@@ -1,3 +1,4 @@
 # FpEVS's M and N, with the updates merged one by one as they arrive.
-scheduler: fpevs
-timing: fedasync
+defaults: [fpevs, _self_]
+name: fedasync
+implies: {timing: fedasync}

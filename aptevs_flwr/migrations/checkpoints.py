@@ -5,24 +5,32 @@ Strategies saw the trained ones among those, under the names "0", "1" and so on.
 """
 
 from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from aptevs_flwr.federation.experiment import Experiment
 from aptevs_flwr.federation.messages import Job
 from aptevs_flwr.federation.rules.flower import FlowerRule
 from aptevs_flwr.federation.rules.mean import Rule
 from aptevs_flwr.federation.rules.message import MessageApi
 from aptevs_flwr.learning.layout import Entry, Role
 from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.migrations.results import earlier_beta
 from aptevs_flwr.settings import plugins
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.support.packing import pack, unpack
 
 
-def migrated(state: dict[str, Any], job: Job, rule: Rule) -> dict[str, Any]:
+def migrated(state: dict[str, Any], experiment: Experiment, rounds_file: Path) -> dict[str, Any]:
+    """A checkpoint's state, as `experiment.load_state_dict` takes it."""
+    if "beta" not in state:
+        prices = experiment.scenario.prices
+        beta = earlier_beta(rounds_file, state["round"], prices.alpha, prices.beta)
+        state = state | {"beta": beta}
     if "store" not in state:
-        state = _as_format_3(state, job, rule)
+        state = _as_format_3(state, experiment.job, experiment.rule)
     return {"training_loss": state["loss"], "has_diverged": False} | state
 
 

@@ -1,0 +1,1 @@
+"""Turns what an earlier format stored into today's form. No other code knows of those formats."""

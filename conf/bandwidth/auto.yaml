@@ -1,0 +1,3 @@
+# What the allocation grants, or else even.
+defaults: [even, _self_]
+name: auto

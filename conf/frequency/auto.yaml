@@ -1,0 +1,3 @@
+# What the allocation grants, or else full.
+defaults: [full, _self_]
+name: auto
