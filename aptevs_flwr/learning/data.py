@@ -65,6 +65,14 @@ def legend(names: Sequence[Any]) -> str:
     return f" ({listed}{', and so on in this order' * (len(names) > _LISTED)})"
 
 
+def sentinel_among(classes: np.ndarray) -> float | None:
+    """A lone negative number beside classes from 0 up, unless it mirrors the highest of them."""
+    negative = classes[classes < 0]
+    if len(negative) != 1 or -negative[0] == np.nanmax(classes):
+        return None
+    return float(negative[0]) if negative[0] < -1 or (classes > 1).any() else None
+
+
 def without_gaps(labels: np.ndarray) -> tuple[np.ndarray, str]:
     """Whole numbers such as 200, 404 and 500 become 0, 1 and 2, with a legend. Others stay."""
     is_column = labels.dtype.kind in "iuf" and labels.size == len(labels) > 0

@@ -89,6 +89,14 @@ def _found_table(path: Path, told: DataFile) -> Table:
     return table
 
 
+def _refuse_total(names: pd.DataFrame) -> None:
+    """A spreadsheet's last row may sum up the others."""
+    for _, cells in names.items():
+        last = cells.iloc[-1:]
+        if str(last.iloc[0]).strip().lower() in ("total", "sum") and cells.isin(last).sum() == 1:
+            refuse_first(last, "is no sample; remove that row")
+
+
 def _read_table(path: Path, told: DataFile, as_classes: bool) -> _Whole:
     table = _found_table(path, told)
     special = table_columns.special_columns(table, told)
@@ -104,6 +112,8 @@ def _read_table(path: Path, told: DataFile, as_classes: bool) -> _Whole:
         raise ValueError("it needs at least two rows with a label, and a column besides that")
     for key in special:
         refuse_first(rows[key][rows[key].isna()], f"stands where the {key} should")
+    if not told.as_format_3:
+        _refuse_total(rows[[key for key in special if key != "split"]])
     owners = as_text(rows["vehicle"]).to_numpy(str) if "vehicle" in special else None
     if "split" not in special:
         split = _drawn_split(owners, len(rows), told.test_share)
@@ -119,23 +129,27 @@ def _read_table(path: Path, told: DataFile, as_classes: bool) -> _Whole:
         f"labels from {names.pop('label')}{legend}",
         *(f"{key}s from {name}" for key, name in names.items()),
     ]
+    if left_out := [table.header[place].strip() for place in others if place not in places]:
+        parts += [f"without the column {name}" for name in left_out if name]
     if is_unlabelled.any():
         parts.append(f"without {is_unlabelled.sum():,} rows that have no label")
     return _Whole(samples, numbers, owners, split, ", ".join(parts))
 
 
-def _leaf_samples(values: list[Any]) -> np.ndarray:
+def _leaf_samples(values: list[Any], may_blur: bool = True) -> np.ndarray:
     """Text of one length becomes the numbers of its letters."""
     try:
         samples = np.array(values)
-        if samples.dtype.kind == "U" and samples.ndim == 1 and len(set(map(len, values))) == 1:
-            if not values[0].lower().endswith((".jpg", ".png")):
-                letters = samples.view(np.uint32).reshape(len(values), -1)
-                return np.unique(letters, return_inverse=True)[1].astype(np.float32)
-        elif samples.dtype.kind in "iuf":
-            return samples.astype(np.float32).reshape(len(values), *samples.shape[1:] or [1])
     except ValueError:
-        pass
+        samples = np.array(None)
+    if samples.dtype.kind == "U" and samples.ndim == 1 and len(set(map(len, values))) == 1:
+        if not values[0].lower().endswith((".jpg", ".png")):
+            letters = samples.view(np.uint32).reshape(len(values), -1)
+            return np.unique(letters, return_inverse=True)[1].astype(np.float32)
+    elif samples.dtype.kind in "iuf":
+        if not may_blur and is_blurred(samples):
+            raise ValueError(f"a number in x {BLURRED}")
+        return samples.astype(np.float32).reshape(len(values), *samples.shape[1:] or [1])
     raise ValueError(
         "each x must be numbers or text, all of one length. File names and tweets need a Dataset"
         " of your own"
@@ -153,7 +167,7 @@ def _read_leaf(path: Path, told: DataFile, as_classes: bool) -> _Whole:
                 if len(own["x"]) != len(own["y"]):
                     raise ValueError(f"user {user} has {len(own['x'])} x and {len(own['y'])} y")
                 is_text = not own["x"] or isinstance(own["x"][0], str)
-                parts += own["x"] if is_text else list(_leaf_samples(own["x"]))
+                parts += own["x"] if is_text else list(_leaf_samples(own["x"], told.as_format_3))
                 targets += own["y"]
                 owners += [user] * len(own["y"])
                 splits += [_LEAF_FOLDERS.get(file.parent.name)] * len(own["y"])
@@ -163,15 +177,33 @@ def _read_leaf(path: Path, told: DataFile, as_classes: bool) -> _Whole:
             ) from None
     if not targets:
         raise ValueError("it holds no samples")
-    names = np.array(owners)
-    split = np.array(splits) if path.is_dir() else _drawn_split(names, len(names), told.test_share)
-    numbers, legend = np.array(targets), ""
-    if all(isinstance(target, str) for target in targets):
-        numbers = pd.factorize(pd.Series(targets), sort=True)[0]
-    elif as_classes and not told.as_format_3:
-        numbers, legend = without_gaps(numbers)
+    samples = _leaf_samples(parts)
+    is_text = isinstance(parts[0], str)
+    kept, numbers, legend = _leaf_labels(targets, told, as_classes, is_text)
+    names = np.array(owners)[kept]
+    split = np.array(splits)[kept]
+    if not path.is_dir():
+        split = _drawn_split(names, len(names), told.test_share)
     understood = f"LEAF's users as vehicles{', with classes' * bool(legend)}{legend}"
-    return _Whole(_leaf_samples(parts), numbers, names, split, understood)
+    if not kept.all():
+        understood += f", without {(~kept).sum():,} rows that have no label"
+    return _Whole(samples[kept], numbers, names, split, understood)
+
+
+def _leaf_labels(
+    targets: list[Any], told: DataFile, as_classes: bool, is_text: bool
+) -> tuple[np.ndarray, np.ndarray, str]:
+    """Which rows have a label, and then as `labels.as_labels`. After a text, any letter is one."""
+    kept = np.ones(len(targets), bool)
+    if is_text or told.as_format_3 or not as_classes or isinstance(targets[0], list):
+        if all(isinstance(target, str) for target in targets):
+            return kept, pd.factorize(pd.Series(targets), sort=True)[0], ""
+        if as_classes and not told.as_format_3:
+            return kept, *without_gaps(np.array(targets))
+        return kept, np.array(targets), ""
+    cells = pd.Series(targets, range(1, len(targets) + 1))
+    kept = ~labels.unlabelled(cells, told, as_classes)
+    return kept, *labels.as_labels(cells[kept], told, as_classes)
 
 
 def leaf_files(path: Path, told: DataFile) -> list[Path]:

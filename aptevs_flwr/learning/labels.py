@@ -6,22 +6,16 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from aptevs_flwr.learning.data import legend, without_gaps
+from aptevs_flwr.learning.data import legend, sentinel_among, without_gaps
 from aptevs_flwr.settings.schema import DataFile
 from aptevs_flwr.tables.cells import as_text, numbers_of, refuse_first
 
-_NO_LABEL = re.compile(r"[?.\u2013\u2014]*|--+|#?n/?a|nan|<na>|null|missing|unlabell?ed|\\n")
-_DOUBTFUL = ("unknown", "unk", "undefined", "tbd")
+_NO_LABEL = re.compile(
+    r"[?.\u2013\u2014]*|--+|#?n/a|#[a-z/0]+[!?]|nan|<na>|null|\\n|(un|not )labell?ed|no label"
+)
+_NO_NUMBER = ("na", "missing")  # among words, each could be a class
+_DOUBTFUL = ("unknown", "unk", "undefined", "tbd", *_NO_NUMBER)
 _WORD_GAP = re.compile(r"(?<=\w)[\s_-]+(?=[^\W\d])")
-
-
-def _sentinel_among(names: list[str]) -> str | None:
-    """A lone negative number beside classes from 0 up. With just -1, 0 and 1, it is a class."""
-    numbers = pd.to_numeric(pd.Series(names, dtype=object), errors="coerce").to_numpy(float)
-    negative = np.flatnonzero(numbers < 0)
-    if len(negative) == 1 and (numbers[negative[0]] < -1 or (numbers > 1).any()):
-        return names[negative[0]]
-    return None
 
 
 def unlabelled(cells: pd.Series, told: DataFile, as_classes: bool) -> np.ndarray:
@@ -35,8 +29,13 @@ def unlabelled(cells: pd.Series, told: DataFile, as_classes: bool) -> np.ndarray
     marks = [name for name in names if _NO_LABEL.fullmatch(name)]
     marks += ["-"] * ("-" in names and "+" not in names)
     others = [name for name in names if name not in marks]
-    doubtful = next((name for name in others if name in _DOUBTFUL), None)
-    if as_classes and (doubtful := doubtful or _sentinel_among(others)):
+    numbers = pd.to_numeric(pd.Series(others, others, dtype=object), errors="coerce")
+    if set(numbers.index[numbers.isna()]) <= set(_NO_NUMBER):
+        marks += _NO_NUMBER
+    doubtful = next((name for name in others if name in _DOUBTFUL and name not in marks), None)
+    if (sentinel := sentinel_among(numbers.to_numpy(float))) is not None:
+        doubtful = doubtful or numbers.index[numbers == sentinel][0]
+    if as_classes and doubtful:
         refuse_first(
             text[text == doubtful],
             f"may be a class or mean that there is none; set 'task.unlabelled=[{doubtful}]' to"

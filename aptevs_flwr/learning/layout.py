@@ -145,7 +145,9 @@ class Layout:
     def with_constants(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> Self:
         """Marks the buffers that are the same before and after a trial fit."""
         same = {
-            name for name in self.named(Role.BUFFER) if np.array_equal(before[name], after[name])
+            name
+            for name in self.named(Role.BUFFER)
+            if before[name].tobytes() == after[name].tobytes()
         }
         entries = (replace(entry, is_constant=entry.name in same) for entry in self.entries)
         return replace(self, entries=tuple(entries))

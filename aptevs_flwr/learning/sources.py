@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aptevs_flwr.learning.data import Read, Split, without_gaps
+from aptevs_flwr.learning.data import Read, Split, sentinel_among, without_gaps
 from aptevs_flwr.settings import plugins
 from aptevs_flwr.settings.data_formats import data_format
 from aptevs_flwr.settings.schema import DataFile, Task, validate
@@ -37,7 +37,7 @@ _LABEL_KEYS = {"label", "labels", "target", "y"}
 _KEYS_OF = {
     "npz": {"as_format_3"},
     "images": {"as_format_3", "image_size"},
-    "leaf": {"as_format_3", "image_size", "test_share"},
+    "leaf": {"as_format_3", "image_size", "test_share", "unlabelled", "exact_labels"},
     "table": set(DataFile.model_fields),
 }
 _VALIDATION = ("val", "valid", "validation")
@@ -162,7 +162,13 @@ def _from_archive(archive: Any, told: DataFile, as_classes: bool, split: Split) 
     labels = {name: archive[keys[f"y_{name}"]] for name in names}
     legend = ""
     if as_classes and not told.as_format_3:
-        numbers, legend = without_gaps(np.concatenate(list(labels.values())))
+        numbers = np.concatenate(list(labels.values()))
+        if numbers.dtype.kind in "if" and (sentinel := sentinel_among(np.unique(numbers))):
+            raise ValueError(
+                f"the label {sentinel:g} may be a class or mean that there is none; remove those"
+                " rows, or number the classes from 0"
+            )
+        numbers, legend = without_gaps(numbers)
         borders = np.cumsum(list(map(len, labels.values())))[:-1]
         labels = dict(zip(names, np.split(numbers, borders), strict=True))
     first, *others = ((archive[keys[f"x_{name}"]], labels[name]) for name in own)

@@ -15,19 +15,19 @@ _FORMAT_3_NAMES = {
     "vehicle": {*_OWNERS, *(f"{owner}id" for owner in _OWNERS)},
     "split": {"split"},
 }
-# A bare `id` may name the row as well as the vehicle.
-_OF_TRACES = set(columns.VEHICLE_NAMES.split()) - {"id"}
+# A bare `id` or `node` may name other things than the vehicle.
+_OF_TRACES = set(columns.VEHICLE_NAMES.split()) - {"id", "node"}
 NAMES = _FORMAT_3_NAMES | {
     "vehicle": _FORMAT_3_NAMES["vehicle"] | _OF_TRACES,
     "split": {"split", "istest", "istrain", "istraining"},
 }
-_ID_WORDS = {"id", "uid", "uuid", "guid", "idx", "index", "imei", "imsi", "vin", "serial", "plate"}
+_ID_WORDS = {"id", "uid", "uuid", "guid", "idx", "imei", "imsi", "vin", "serial", "plate"}
 _ID_NAMES = {
     *("id", "index", "idx", "row", "unnamed0", "level0", "taxi", "bus", "trip", "device", "fold"),
     *(
         thing + ending
         for thing in (*_OWNERS, "veh", "taxi", "bus", "truck", "trip", "device", "session", "row")
-        for ending in ("id", "no", "nr", "num", "number")
+        for ending in ("id", "no", "nr", "num", "number", "index")
     ),
 }
 _TIME_WORDS = {"time", "timestamp", "t", "second", "seconds", "step", "frame"}
@@ -70,6 +70,7 @@ def special_columns(table: Table, told: DataFile) -> dict[str, int]:
         if key in places:
             continue
         found = [place for place, name in free.items() if name in names]
+        found = [place for place in found if free[place] in _FORMAT_3_NAMES[key]] or found
         if key == "label" and "x" in map(plain, table.header):
             found = [place for place in found if free[place] != "y"]  # it may be a position
         if len(found) > 1 and key == "split":
@@ -104,8 +105,8 @@ def _looks_like_id(name: str, cells: pd.Series) -> bool:
     words = columns.words_of(name) or [""]
     if plain(name) in _ID_NAMES | NAMES["vehicle"]:
         return True
-    is_named = words[-1] in _ID_WORDS or words[0] == "id"
-    if is_named and not (numbers_of(cells) % 1 > 0).any():  # a heat index is no id
+    is_named = words[-1] in (*_ID_WORDS, "node") or words[0] == "id"
+    if is_named and not (numbers_of(cells) % 1 > 0).any():  # an id has no decimals
         return True
     return _TIME_WORDS.isdisjoint(words) and _counts_rows(cells)
 
@@ -121,6 +122,9 @@ def feature_columns(
         # The first is the row's number as pandas writes it, or a spreadsheet's margin.
         if any(name.strip() for name in table.header[:place]):
             refuse_first(rows[place].dropna(), f"stands in column {place + 1}, which has no name")
+    remarks = {column.place for column in columns.recognised(table.header, columns.REMARKS, {})}
+    remarks = {place for place in remarks & set(named) if np.isnan(numbers_of(rows[place])).all()}
+    named = [place for place in named if place not in remarks]
     for place in set(named) - _places(table, told, "include"):
         name = table.header[place].strip()
         if _looks_like_id(name, rows[place]):

@@ -4,6 +4,7 @@ import numpy as np
 
 _SCALES = {"e6": 1e-6, "e7": 1e-7}
 _FULL_TURN = 360
+_NO_FIX = 0.001  # degrees from (0, 0)
 _NAMES = {"nmea": "NMEA's ddmm.mmmm", "e6": "millionths of a degree", "e7": "1e-7 degrees"}
 
 
@@ -13,7 +14,7 @@ def on_globe(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
 
 def is_fix(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     """A receiver without a fix reports (0, 0), or a place off the globe."""
-    return on_globe(lon, lat) & ((lon != 0) | (lat != 0))
+    return on_globe(lon, lat) & (np.hypot(lon, lat) > _NO_FIX)
 
 
 def _from_nmea(values: np.ndarray) -> np.ndarray:

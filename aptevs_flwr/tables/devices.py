@@ -16,7 +16,6 @@ _QUANTITIES: dict[str, tuple[str, dict[str, float]]] = {
     "setup_s": ("setup", units.TIME),
 }
 _NEEDED = ("name", "share", "cpu_hz", "power_w")
-_REMARKS = "note notes comment comments remark remarks description source"
 
 
 def _columns_in(header: list[str]) -> dict[str, list[Column]]:
@@ -55,7 +54,7 @@ def read_devices(path: Path) -> list[dict[str, Any]]:
         chosen = _chosen(table.header)
         everything = range(len(table.header))
         rows = table.rows({place: place for place in everything}, text=everything)
-        remarks = [column.place for column in columns.recognised(table.header, _REMARKS, {})]
+        remarks = [column.place for column in columns.recognised(table.header, columns.REMARKS, {})]
         for place in set(everything) - {*remarks, *(column.place for column in chosen.values())}:
             name = table.header[place].strip()
             if name and rows[place].notna().any():

@@ -15,6 +15,7 @@ from aptevs_flwr.tables.table import find_table
 MAX_BYTES = 8_000_000_000  # OpenCellID's whole world, unpacked
 MAX_SITES = 1000
 _FARTHEST_M = 1e6  # from a site to the nearest other
+_FARTHEST_ORIGIN_M = 1e5
 _DEGREE_M = 111_000
 # OpenCellID's files for single countries have no header.
 _OPENCELLID_ROW = re.compile(r"(GSM|UMTS|CDMA|LTE|NR)(,[-\d.]*){13}\s")
@@ -29,11 +30,13 @@ class Sites(NamedTuple):
 
 def _without_strays(places: np.ndarray, unit_m: float) -> np.ndarray:
     """A site far from every other is a placeholder: (0, 0) is dropped, and any other refused."""
-    if len(places) < 3:  # of two, either could be the stray
+    if len(places) < 2:
         return places
     distances_m = np.linalg.norm(places[:, None] - places, axis=2) * unit_m
     np.fill_diagonal(distances_m, np.inf)
-    is_stray = distances_m.min(axis=1) > _FARTHEST_M
+    is_stray = distances_m.min(axis=1) > np.where(
+        places.any(axis=1), _FARTHEST_M, _FARTHEST_ORIGIN_M
+    )
     for x, y in places[is_stray & places.any(axis=1)]:
         raise ValueError(
             f"the site at ({x:.8g}, {y:.8g}) is over {_FARTHEST_M / 1000:,.0f} km from every other;"
@@ -60,6 +63,9 @@ def _read(path: Path, box: Sequence[float] | None, where: Mapping[str, Any]) -> 
     unplaced = 0
     for chunk in table.chunks({0: axes[0].place, 1: axes[1].place} | filters, text=filters):
         rows, count = columns.matching(chunk, where), count + len(chunk)
+        is_empty = rows[0].isna() & rows[1].isna()
+        unplaced += int(is_empty.sum())
+        rows = rows[~is_empty]
         xy = np.column_stack([numbers_of(rows[axis]) for axis in (0, 1)])
         for axis in (0, 1):
             refuse_first(rows[axis][~np.isfinite(xy[:, axis])], "is no coordinate")
@@ -87,7 +93,7 @@ def _read(path: Path, box: Sequence[float] | None, where: Mapping[str, Any]) -> 
     unit = f"degrees{notation.reading}" if degrees else "metres"
     reading = f"{len(kept)} sites from {count:,} rows, in {unit}: {spans}"
     if unplaced:
-        reading += f"; left out {unplaced:,} at (0, 0) or off the globe, which have no fix"
+        reading += f"; left out {unplaced:,} without a fix: empty, at (0, 0) or off the globe"
     return Sites(kept.tolist(), degrees, reading)
 
 

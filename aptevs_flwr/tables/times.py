@@ -14,6 +14,7 @@ _YEAR_LAST = r"\d\d?[-./]\d\d?[-./]\d{4}\b"
 _EPOCH_UNITS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _RECENT_S = (788_918_400, 2_366_841_600)  # from 1995 to 2045, since 1970
 _MOST_SECONDS = 1e11  # the year 5138
+_PACKED_HOUR = 10_000
 _PACKED_DATE = "%Y%m%d%H%M%S"
 PACKED_CLOCK = "%H%M%S"  # a time of day without colons
 
@@ -31,7 +32,7 @@ def _since_1970(cells: pd.Series, format: str | None) -> np.ndarray:
 
 def unpacked(numbers: np.ndarray) -> np.ndarray:
     """Times of day such as 102030.5, as seconds; NaN where a number is none."""
-    hours, rest = np.divmod(numbers, 10_000)
+    hours, rest = np.divmod(numbers, _PACKED_HOUR)
     minutes, rest_s = np.divmod(rest, 100)
     is_time = (numbers >= 0) & (hours < 24) & (minutes < 60) & (rest_s < 60)
     return np.where(is_time, 3600 * hours + 60 * minutes + rest_s, np.nan)
@@ -46,13 +47,15 @@ def is_packed_clock(moments: np.ndarray, refuses_doubt: bool) -> bool:
     leaps = ~np.isclose(steps, clock_steps)
     if not np.isfinite(clock_steps).all() or not leaps.any():
         return False
-    has_hours = moments[0] >= 10_000  # which a count from a run's start has not
+    has_hours = moments[0] >= _PACKED_HOUR  # which a count from a run's start has not
+    if moments[0] < _PACKED_HOUR and moments[-1] >= 23 * _PACKED_HOUR and steps.max() > 2e5:
+        return True  # across midnight
     within = steps[~leaps]
     is_even = np.ptp(clock_steps) < 1e-6 < np.ptp(steps) and len(steps) > 2
     is_seamless = len(within) >= 10 and clock_steps[leaps].max() <= within.max() + 1e-6 < 40
     if (is_even or is_seamless) and (has_hours or leaps.sum() > 1):
         return True
-    if not (refuses_doubt and has_hours):
+    if not (refuses_doubt and (has_hours or is_even)):
         return False
     raise ValueError(
         f"its times, from {moments[0]:.0f} on, may be seconds or times of day without colons; set"

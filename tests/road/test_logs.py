@@ -83,6 +83,20 @@ OFFERED = [CLIENT, "[ ID] Interval Transfer Bitrate Total Datagrams", row(0, 1, 
         (["t,test,throughput_mbps", "0,tcp_dl,150", "1,TCP UL,12"], [12]),
         (["is_download,rate_mbps", "1,150", "0,12"], [12]),
         (["link,rate_mbps", "up,12", "down,0"], [12, 0]),
+        (["rx,upload_mbps", "1,12", "1,11"], [12, 11]),
+        (["direction,rate_mbps", "NW,12", "south,11"], [12, 11]),
+        ([*OFFERED, row(0, 1, 100, ARRIVED)], [12]),  # as up to iperf 3.1
+        *(
+            (["test,throughput_mbps", f"{up},12", f"{down},150", f"{down},150"], [12])
+            for up, down in [
+                ("Uplink (UL)", "Downlink (DL)"),
+                ("FTP Upload 10MB", "FTP Download 50MB"),
+                ("UL_TCP_1", "DL_TCP_1"),
+                ("HTTP UL Capacity", "HTTP DL Capacity"),
+                ("upload_mbps", "download_mbps"),
+                ("PUSCH", "PDSCH"),
+            ]
+        ),
     ],
 )
 def test_only_uploads_that_arrived_count(lines, mbps):
@@ -102,6 +116,9 @@ def test_only_uploads_that_arrived_count(lines, mbps):
         ),
         ([OLD_CLIENT, "[  1] local a port 1 connected with b port 5001 (reverse)"], "server sent"),
         (["Server listening on TCP port 5001", OLD_CLIENT, row(0, 9, 5)], "both ways"),
+        (["direction,rate_mbps", "out,12", "in,150"], "channel.where.direction=VALUE"),
+        (["Dir,rate_mbps", "0,12", "1,150"], "channel.where.Dir=VALUE"),
+        (["protocol,bitrate_mbps,lost_percent", "UDP,100,88"], "only offered"),
         (["lon,lat,ul_mbps", "7400000,51500000,3"], "not on the globe"),
     ],
 )
@@ -151,6 +168,8 @@ def test_a_drive_is_read_as_it_was_driven(header, cells, told):
         ("time,y,x", lambda t, m, lat: f"{t},{lat:.7f},7.4", "traffic.coordinates=lonlat or"),
         ("time,x,y", lambda t, m, lat: f"{2 * 10**11 + 10**6 * t},{m},0", "no count since 1970"),
         ("time,x,y", lambda t, m, lat: f"{15 * 10**11 + 10**6 * t},{m},0", "ever passes 0.1 m/s"),
+        ("time,x,y", lambda t, m, lat: f"{packed((86_340 + t) % 86_400)},{m},0", "jumps by a day"),
+        ("time,x,y", lambda t, m, lat: f"{packed(20 + t // 2)},{15 * (t // 2)},0", "may be sec"),
         ("time,x,y", lambda t, m, lat: f"{packed(36_000 + t + 30 * (t > 40))},{m},0", "may be sec"),
     ],
 )
@@ -172,7 +191,9 @@ def test_a_real_stop_stays_one_in_a_feed_that_repeats_fixes():
     [
         ["lon,lat", "7.4,51.501", "0,0", "7.4,51.505"],
         ["lon,lat", "7.4,51.501", "999,999", "7.4,51.505"],
-        ["x,y", "400000,5700000", "0,0", "400300,5700000"],
+        ["lon,lat", "7.4,51.501", "0.0001,-0.0002", "7.4,51.505"],
+        ["name,lon,lat", "a,7.4,51.501", "b,,", "c,7.4,51.505"],
+        ["x,y", "450000,210000", "0,0", "451000,210500"],
     ],
 )
 def test_a_site_without_a_fix_is_left_out_and_said_to_be(lines):
@@ -180,9 +201,10 @@ def test_a_site_without_a_fix_is_left_out_and_said_to_be(lines):
     assert len(road.sites) == 2 and "left out 1" in road.sites_reading
 
 
-def test_a_site_far_from_all_others_is_refused():
+@pytest.mark.parametrize("others", [["7.4,51.5"], ["7.4,51.5", "7.5,51.5"]])
+def test_a_site_far_from_all_others_is_refused(others):
     with pytest.raises(InputError, match=r"\(-1, -1\) is over 1,000 km"):
-        compose([f"road.sites={written('lon,lat', '7.4,51.5', '-1,-1', '7.5,51.5')}"])
+        compose([f"road.sites={written('lon,lat', '-1,-1', *others)}"])
 
 
 def devices(header, cells):

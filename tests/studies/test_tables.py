@@ -1,5 +1,6 @@
 """Each column of a table of data is understood for a reason, and each label is a class."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,11 @@ def loaded(settings_of):
         (named(200, 404, 500), ""),
         (named(1, 2, 3), ""),
         (named(-1, 0, 1), ""),
+        (named(-2, 0, 2), ""),
+        (named("Ca", "K", "Na"), "task.unlabelled=[]"),
+        (lambda t: t.rename(columns={"a": "node"}), ""),
+        (lambda t: t.assign(Remarks="checked"), ""),
+        (lambda t: pd.concat([t, t[:9].assign(label=["#VALUE!", "not labeled", "NA"] * 3)]), ""),
         (
             named(
                 "dos",
@@ -72,6 +78,9 @@ def test_a_table_as_users_save_it_equals_the_clean_one(changed, given, loaded):
     ("changed", "given", "cause"),
     [
         (named("a", "b", "unknown"), "", "may be a class or mean that there is none"),
+        (named("Ca", "K", "Na"), "", "may be a class or mean that there is none"),
+        (named("missing", "present"), "", "may be a class or mean that there is none"),
+        (lambda t: t.assign(car=[*["a"] * (ROWS - 1), "Total"]), "", "is no sample"),
         (named(0, 1, 2, -1), "", r"task.unlabelled=\[-1\]"),
         (named("a", "A", "b"), "", "one class or two"),
         (named(*[0, 1, 2] * 9, "2x"), "", "'2x' stands among labels that are numbers"),
@@ -103,6 +112,36 @@ def test_a_table_without_a_header_says_so(labels, given, loaded):
         loaded(table, given, header=False)
     found = loaded(table, "task.header=[a,b,label]", header=False)
     assert np.array_equal(found.samples, loaded(clean()).samples)
+
+
+def test_an_index_that_measures_something_is_a_feature(loaded):
+    assert loaded(clean().assign(uv_index=np.arange(ROWS) % 9)).shape == (3,)
+
+
+def test_a_vehicles_own_id_goes_before_a_tracks(loaded):
+    found = loaded(clean().assign(vehicle_id="a", track_id="b"), "task.ignore=[track_id]")
+    assert set(found.owners) == {"a"}
+    with pytest.raises(InputError, match="track_id looks like an id"):
+        loaded(clean().assign(vehicle_id="a", track_id="b"))
+
+
+def test_leaf_and_archives_are_read_as_strictly_as_tables(settings_of):
+    def load(path):
+        return data.load(settings_of(f"task.path={path} stop.target=0.9"), "train")
+
+    def leaf(table):
+        own = {"x": table[["a", "b"]].to_numpy().tolist(), "y": table.label.tolist()}
+        (path := Path(f"{table.a.max()}.json")).write_text(json.dumps({"user_data": {"u": own}}))
+        return load(path)
+
+    found = leaf(named("dos", "DOS", "?", "scan")(clean()))
+    assert (found.classes, len(found)) == (2, 72) and "0=DOS, 1=scan" in found.understood
+    with pytest.raises(InputError, match="would lose its differences"):
+        leaf(clean().assign(a=clean().a + 1.7e9))
+    x, y = np.zeros((ROWS, 2)), np.arange(ROWS) % 4 - 1
+    np.savez("own.npz", x_train=x, y_train=y, x_test=x, y_test=y)
+    with pytest.raises(InputError, match="-1 may be a class or mean that there is none"):
+        load("own.npz")
 
 
 def test_an_archives_classes_lose_their_gaps_and_its_validation_arrays_are_held_out(run):

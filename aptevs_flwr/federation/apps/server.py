@@ -5,6 +5,7 @@ It is run only up to the start of its rounds, since the road schedules those.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any, NoReturn
 from unittest import mock
 
@@ -116,12 +117,17 @@ def _at_start(
 class _FirstMessageGrid:
     """Ends a loop that is written by hand at its first message."""
 
+    run = SimpleNamespace(run_id=0)
+
     def get_node_ids(self) -> list[int]:
         return list(range(1, _MANY_NODES + 1))
 
     def send_and_receive(self, messages: Any, **options: Any) -> NoReturn:
         server = Server(own_loop="its own loop")
         for each in list(messages)[:1]:
+            kind = each.metadata.message_type
+            if kind.partition(".")[0] == "query":
+                raise InputError("it sends a query message before its rounds, and none is carried")
             records = each.content.config_records.values()
             config = {key: value for record in records for key, value in record.items()}
             server.fit_config = {key: config[key] for key in config if key not in ROUND_KEYS}
@@ -216,6 +222,7 @@ def left_out(server: Server, has_rule: bool, uses_test: bool) -> list[str]:
         parts.append("its central test, unless you set vehicle.evaluate=server")
     if not server.strategy:
         return parts
+    parts.append("what its configs would learn from results, and all that follows its first start")
     name, inner = type(server.strategy).__name__, layers_of(server.strategy)[-1]
     if privacy.is_private(server.strategy) and not has_rule:
         raise InputError(

@@ -22,7 +22,7 @@ _JSON_START = re.compile(r"^[ \t\[,]*\{", re.MULTILINE)
 _CLIENT = re.compile(r"Connecting to host|Client connecting to")
 _SERVER = re.compile(r"Server listening on|Accepted connection from")
 _CONNECTED = re.compile(r"\] local .* connected ")
-_LOSSES = re.compile(r" ms +\d+/ *\d+")  # only UDP's receiver knows them
+_LOSSES = re.compile(r" ms +(\d+)/ *(\d+)")  # only UDP's receiver knows them
 _DOWNLOAD_ROLES = ("RX-C", "TX-S")
 
 # Why a test gives no upload rate.
@@ -86,6 +86,8 @@ class _Test:
         rows = [row for row in self.rows if row.role not in _DOWNLOAD_ROLES]
         if self.is_udp:
             rows = [row for row in rows if _LOSSES.search(row.rest) and "sender" not in row.rest]
+        if self.is_udp and self.is_version_3 and not self.of_server:
+            rows = list(map(_as_arrived, rows))
         if not rows:
             return _OFFERED if self.is_udp else _DOWNLOAD
         intervals = [row for row in rows if not row.is_total]
@@ -95,6 +97,15 @@ class _Test:
         if sums or len({row.stream for row in rows}) == 1:
             return [row.rate_bps for row in sums or rows]
         return _summed(rows)
+
+
+def _as_arrived(row: _Row) -> _Row:
+    """Up to version 3.1, the client's total has its own rate beside the server's losses."""
+    losses = _LOSSES.search(row.rest)
+    if not losses or "receiver" in row.rest:
+        return row
+    lost, sent = map(int, losses.groups())
+    return row._replace(rate_bps=row.rate_bps * (1 - lost / max(sent, 1)))
 
 
 def _summed(rows: list[_Row]) -> list[float]:

@@ -89,12 +89,23 @@ def _rate_column(table: Table, name: str | None) -> Column:
     )
 
 
+def _refuse_offered(others: dict[str, pd.Series], rate: Column) -> None:
+    """UDP's sender reports what it offered, however much of that was lost."""
+    is_udp = any(as_text(cells[:1000]).str.fullmatch("(?i)udp").any() for cells in others.values())
+    for name, cells in others.items() if is_udp else ():
+        if {"lost", "loss"} & set(columns.words_of(name)) and (numbers_of(cells) > 0).any():
+            raise ValueError(
+                f"by column {name}, UDP lost packets, so {rate.name} may be what it only offered;"
+                f" if that rate arrived, set \"channel.column='{rate.name}'\""
+            )
+
+
 def _read_table(path: Path, name: str | None, unit: str | None, where: dict[str, Any]) -> Rates:
     def known(header: list[str]) -> int:
         is_named = units.plain(name or "?") in map(units.plain, header) if name else False
-        return 3 * is_named + sum(
-            map(bool, [*_candidates(header).values(), *columns.position_in(header)[:2]])
-        )
+        found = _candidates(header).values()
+        has_unit = any(column.unit for each in found for column in each)
+        return 3 * is_named + has_unit + sum(map(bool, [*found, *columns.position_in(header)[:2]]))
 
     table = find_table(path, MAX_BYTES, known)
     column = _rate_column(table, name)
@@ -113,7 +124,9 @@ def _read_table(path: Path, name: str | None, unit: str | None, where: dict[str,
     rows = rows[~as_text(rows["first"]).str.match(r"(?i)(total|sum|mean|average)\b")]
     rate_bps = numbers_of(rows["rate"]) * scale
     named = {table.header[place].strip(): rows[place] for place in others}
-    is_upload, choice = uploads_among(named, rate_bps)
+    is_upload, choice = uploads_among(named, rate_bps, column in _candidates(table.header)["up"])
+    if not name:
+        _refuse_offered({key: cells[is_upload] for key, cells in named.items()}, column)
     source = f"{column.name}, in {unit or units.name_of(scale, BITS)}{choice}"
     xy = _positions(rows[is_upload], axes, degrees) if axes else None
     return Rates(rate_bps[is_upload], xy, degrees, 0, source)
