@@ -9,12 +9,13 @@ import torch
 from quickstart import make_model, tensors, train
 from torch.utils.data import TensorDataset
 
-from aptevs_flwr.learning import datasets, models
-from aptevs_flwr.learning.engines import make_trainer
-from aptevs_flwr.learning.plain import PlainTrainer
-from aptevs_flwr.learning.shards import local_work
-from aptevs_flwr.learning.tensors import get_weights
-from aptevs_flwr.learning.trainer import Sgd
+from aptevs_flwr.learning.data import datasets
+from aptevs_flwr.learning.data.shards import minibatches_of
+from aptevs_flwr.learning.engines.base import Sgd
+from aptevs_flwr.learning.engines.choice import make_trainer
+from aptevs_flwr.learning.engines.plain import PlainTrainer
+from aptevs_flwr.learning.models import networks
+from aptevs_flwr.learning.models.tensors import get_weights
 from aptevs_flwr.settings.compose import compose
 
 VEHICLES = 4  # of one edge
@@ -22,7 +23,7 @@ TURNS = 8
 
 
 def compiled(settings, data, module):
-    trainer = PlainTrainer(module, data, models.pick_device(settings.device), settings)
+    trainer = PlainTrainer(module, data, networks.pick_device(settings.device), settings)
     trainer.template.compile()
     trainer._idle.put(trainer.template)
     return trainer
@@ -37,9 +38,11 @@ def main():
     torch.set_num_threads(1)
     settings = compose(["model=cnn", f"device={args.device}"])
     data, rng = datasets.load(settings.task, None, "train"), np.random.default_rng(0)
-    module = models.build(settings.model, "fmnist", data.shape, data.classes, 0)
+    module = networks.build(settings.model, "fmnist", data.shape, data.classes, 0)
     weights = get_weights(module)
-    works = [local_work(rng.choice(len(data), 200), settings.train, rng) for _ in range(VEHICLES)]
+    works = [
+        minibatches_of(rng.choice(len(data), 200), settings.train, rng) for _ in range(VEHICLES)
+    ]
     shards = [TensorDataset(*tensors(data, one.rows)) for one in works]
 
     changes = {

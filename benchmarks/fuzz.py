@@ -17,7 +17,7 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 import spellings
 
 from aptevs_flwr import InputError
-from aptevs_flwr.learning import data_files, partitions
+from aptevs_flwr.learning.data import data_files, partitions
 from aptevs_flwr.road.channels.rate_file import read_rates
 from aptevs_flwr.road.traces.reading import read_trace
 from aptevs_flwr.settings.schema import DataFile

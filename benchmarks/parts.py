@@ -9,7 +9,7 @@ import psutil
 
 from aptevs_flwr.app import runs
 from aptevs_flwr.federation.experiment import Experiment, Listener
-from aptevs_flwr.learning.determinism import fixed_arithmetic
+from aptevs_flwr.learning.engines.determinism import fixed_arithmetic
 from aptevs_flwr.runtimes import launch, local
 from aptevs_flwr.runtimes.progress import RunProgress
 from aptevs_flwr.settings.compose import compose

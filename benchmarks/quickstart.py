@@ -23,8 +23,8 @@ from flwr.simulation import run_simulation  # noqa: E402
 from torch import nn  # noqa: E402
 from torch.utils.data import DataLoader, TensorDataset  # noqa: E402
 
-from aptevs_flwr.learning import datasets  # noqa: E402
-from aptevs_flwr.learning.shards import Sharding  # noqa: E402
+from aptevs_flwr.learning.data import datasets  # noqa: E402
+from aptevs_flwr.learning.data.shards import Sharding  # noqa: E402
 from aptevs_flwr.runtimes import ray_cluster  # noqa: E402
 from aptevs_flwr.settings.compose import compose  # noqa: E402
 from aptevs_flwr.settings.schema import usable_cores  # noqa: E402

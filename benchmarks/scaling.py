@@ -10,8 +10,8 @@ import psutil
 
 from aptevs_flwr.app import runs
 from aptevs_flwr.federation.vehicle import VehicleClient
-from aptevs_flwr.learning.evaluation import Evaluator
-from aptevs_flwr.learning.gram import GramTrainer
+from aptevs_flwr.learning.engines.gram import GramTrainer
+from aptevs_flwr.learning.evaluation.evaluator import Evaluator
 from aptevs_flwr.results.recorder import Recorder
 from aptevs_flwr.runtimes.progress import RunProgress
 from aptevs_flwr.scheduling.dispatch import Dispatcher
@@ -29,7 +29,7 @@ PARTS = {
 FIXED = "scheduler=fixed scheduler.m=8 scheduler.n=4"
 
 
-class Marks(RunProgress):
+class Scores(RunProgress):
     """The clocks, the fits so far and the memory after each round."""
 
     def __init__(self):
@@ -55,7 +55,7 @@ class Marks(RunProgress):
 
 
 def play(settings, rounds):
-    marks = Marks()
+    marks = Scores()
     with ExitStack() as stack:
         for part, places in PARTS.items():
             for owner, name in places:

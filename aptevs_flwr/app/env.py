@@ -11,7 +11,7 @@ import numpy as np
 from aptevs_flwr.app.api import settings_from
 from aptevs_flwr.federation.experiment import Experiment, Listener
 from aptevs_flwr.federation.rows import FinishedRound, Row
-from aptevs_flwr.learning.determinism import fixed_arithmetic
+from aptevs_flwr.learning.engines.determinism import fixed_arithmetic
 from aptevs_flwr.runtimes import launch, local
 from aptevs_flwr.scheduling.agent import Agent
 from aptevs_flwr.settings.schema import Settings, flatten

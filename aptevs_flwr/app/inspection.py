@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from aptevs_flwr.app.config_file import with_file
-from aptevs_flwr.learning import partitions
+from aptevs_flwr.learning.data import partitions
 from aptevs_flwr.road.channels.measured import Measured
 from aptevs_flwr.road.traces.replay import Replay
 from aptevs_flwr.settings.compose import compose

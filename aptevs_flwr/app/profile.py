@@ -8,9 +8,9 @@ import numpy as np
 
 from aptevs_flwr.app import power
 from aptevs_flwr.federation.experiment import Experiment
-from aptevs_flwr.federation.messages import HostInstruction, Instruction, Setting, Task
+from aptevs_flwr.federation.messages import Assignment, HostInstruction, Instruction, RoundContext
 from aptevs_flwr.federation.vehicle import VehicleClient
-from aptevs_flwr.learning.determinism import fixed_arithmetic
+from aptevs_flwr.learning.engines.determinism import fixed_arithmetic
 from aptevs_flwr.results.folder import as_cell, write_atomically
 from aptevs_flwr.results.spreadsheets import csv_text
 from aptevs_flwr.road.fleet import charged_samples, configured_steps, equipment
@@ -18,7 +18,7 @@ from aptevs_flwr.runtimes import launch
 from aptevs_flwr.settings.schema import Device, Settings, validate
 from aptevs_flwr.support.errors import InputError, writing_to
 from aptevs_flwr.tables.devices import read_devices
-from aptevs_flwr.timeline.events import Fit
+from aptevs_flwr.timeline.events import PlannedFit
 
 _FITTED, _CHECKED = (0.1, 0.5, 2), (0.25, 1, 4)  # shares of the configured steps
 _FEWEST_REPEATS = 3
@@ -47,7 +47,7 @@ class _Bench:
 
     def seconds(self, steps: int) -> float:
         experiment = self.experiment
-        fit = Fit(
+        fit = PlannedFit(
             key=0,
             vehicle=self.vehicle,
             samples=int(self.samples),
@@ -55,13 +55,13 @@ class _Bench:
             steps=steps,
             bits_per_value=experiment.chain.codec.bits,
         )
-        told = Instruction(weights=experiment.weights, config=experiment.fit_config(1, 0))
-        setting = Setting(job=experiment.job, edge=0, round=1, participation=1, threads=1)
-        task, started_s = (
-            Task(fit=fit, instruction=told, pull=None, state=None),
+        instruction = Instruction(weights=experiment.weights, config=experiment.fit_config(1, 0))
+        context = RoundContext(job=experiment.job, edge=0, round=1, participation=1, threads=1)
+        assignment, started_s = (
+            Assignment(planned=fit, instruction=instruction, pull=None, state=None),
             time.perf_counter(),
         )
-        self.host.train(HostInstruction(setting=setting, slot=0, tasks=[task]))
+        self.host.train(HostInstruction(context=context, slot=0, assignments=[assignment]))
         return time.perf_counter() - started_s
 
 

@@ -111,13 +111,13 @@ def _stopped_like_ctrl_c() -> Iterator[None]:
     """By a kill or a closed terminal, unless `nohup` has ruled that out."""
     in_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGTERM, signal.SIGHUP) if in_main else ()
-    usual = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
-    for number in usual:
+    unhandled = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in unhandled:
         signal.signal(number, signal.default_int_handler)
     try:
         yield
     finally:
-        for number in usual:
+        for number in unhandled:
             signal.signal(number, signal.SIG_DFL)
 
 

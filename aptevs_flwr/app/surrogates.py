@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from aptevs_flwr.app import progress
-from aptevs_flwr.learning.determinism import fixed_arithmetic
+from aptevs_flwr.learning.engines.determinism import fixed_arithmetic
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.loading import Run, Sweep, read_folder
 from aptevs_flwr.runtimes import launch

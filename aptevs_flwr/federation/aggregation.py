@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from aptevs_flwr.federation.messages import Config, Update
-from aptevs_flwr.learning.layout import Layout
-from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.learning.models.layout import Layout, Weights
 
 _EXACT_SPAN = 2**32
 

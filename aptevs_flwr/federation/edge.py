@@ -13,19 +13,19 @@ from flwr.server.client_proxy import ClientProxy
 
 from aptevs_flwr.federation import aggregation, wire
 from aptevs_flwr.federation.messages import (
+    Assignment,
     EdgeInstruction,
     EdgeReply,
     HostInstruction,
     HostReply,
     Instruction,
     Pull,
-    Task,
     Update,
 )
 from aptevs_flwr.federation.roles import Failures, FitOnlyStrategy, FitProxy, Outcome, Send
 from aptevs_flwr.federation.rules import built_rule
 from aptevs_flwr.federation.rules.mean import PROXIMAL_KEYS, outcome_of
-from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.learning.models.layout import Weights
 from aptevs_flwr.settings import plugins
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.support.packing import pack, unpack
@@ -38,7 +38,7 @@ _REPLY_BYTES = 128 << 20  # more vehicles than fit in this are asked in turn
 @dataclass(frozen=True)
 class _Started:
     train: Train
-    task: Task
+    assignment: Assignment
 
 
 class EdgeStrategy(FitOnlyStrategy):
@@ -49,11 +49,11 @@ class EdgeStrategy(FitOnlyStrategy):
     """
 
     def __init__(self, instruction: EdgeInstruction, host: Send) -> None:
-        self.told, self.host = instruction, host
-        self.job = job = instruction.setting.job
+        self.instruction, self.host = instruction, host
+        self.job = job = instruction.context.job
         self.weights = instruction.own.weights
         seed = derived_seed(
-            job.settings.seed, "edge_rule", instruction.setting.edge, instruction.slot
+            job.settings.seed, "edge_rule", instruction.context.edge, instruction.slot
         )
         self.rule = built_rule("edge_rule", job, self.weights, seed)
         if memory := instruction.memory:
@@ -76,19 +76,19 @@ class EdgeStrategy(FitOnlyStrategy):
 
     def start(self, train: Train) -> None:
         vehicles = [FitProxy(fit.vehicle) for fit in train.fits]
-        told = self.configure_fit(train.slot, wire.LazyParameters(self.weights), vehicles)
-        instructions = {int(proxy.cid): ins for proxy, ins in told}
-        self._check_one_model([wire.weights_of(ins.parameters) for _, ins in told])
+        configured = self.configure_fit(train.slot, wire.LazyParameters(self.weights), vehicles)
+        instructions = {int(proxy.cid): ins for proxy, ins in configured}
+        self._check_one_model([wire.weights_of(ins.parameters) for _, ins in configured])
         self._anchors.clear()
         for fit in train.fits:
             if ins := instructions.get(fit.vehicle):
                 config, pull = self._with_clouds_pull(ins.config)
                 instruction = Instruction(weights=wire.weights_of(ins.parameters), config=config)
-                task = Task(fit=fit, instruction=instruction, pull=pull, state=None)
-                self.started[fit.key] = _Started(train, task)
+                assignment = Assignment(planned=fit, instruction=instruction, pull=pull, state=None)
+                self.started[fit.key] = _Started(train, assignment)
 
     def _check_one_model(self, models: list[Weights]) -> None:
-        if not self.told.setting.multicast:
+        if not self.instruction.context.multicast:
             return
         others = (model for model in models if model is not models[0])
         if not all(all(map(np.array_equal, model, models[0])) for model in others):
@@ -105,7 +105,7 @@ class EdgeStrategy(FitOnlyStrategy):
         for keys in earlier:
             self.rule.add(self._outcomes(self.train(keys), shares), self.planned_samples)
         updates = self.train(last)
-        self.aggregate_fit(self.told.setting.round, self._outcomes(updates, shares), [])
+        self.aggregate_fit(self.instruction.context.round, self._outcomes(updates, shares), [])
         self.verdicts |= self.rule.verdicts_on(merge)
 
     def configure_fit(
@@ -113,9 +113,11 @@ class EdgeStrategy(FitOnlyStrategy):
     ) -> list[tuple[ClientProxy, FitIns]]:
         """Tells each vehicle its part. The road has chosen them, so they come as a list."""
         vehicles = {int(proxy.cid): proxy for proxy in client_manager}
-        if (instructions := self.told.for_vehicles) is None:
-            usual = Instruction(weights=wire.weights_of(parameters), config=self._config_for_rule())
-            instructions = self.rule.instruct(usual, list(vehicles))
+        if (instructions := self.instruction.for_vehicles) is None:
+            default = Instruction(
+                weights=wire.weights_of(parameters), config=self._config_for_rule()
+            )
+            instructions = self.rule.instruct(default, list(vehicles))
         return [
             (proxy, FitIns(wire.LazyParameters(own.weights), own.config))
             for number, proxy in vehicles.items()
@@ -132,10 +134,12 @@ class EdgeStrategy(FitOnlyStrategy):
 
     def _config_for_rule(self) -> dict[str, Any]:
         """Without the cloud's pull, which is toward another model than the edge's own."""
-        return {key: v for key, v in self.told.own.config.items() if key not in PROXIMAL_KEYS}
+        return {
+            key: v for key, v in self.instruction.own.config.items() if key not in PROXIMAL_KEYS
+        }
 
     def _with_clouds_pull(self, config: dict[str, Any]) -> tuple[dict[str, Any], Pull | None]:
-        cloud = self.told.own
+        cloud = self.instruction.own
         edge_mu = float(config.get("proximal_mu", 0))
         config = cloud.config | config
         if not (cloud_mu := float(cloud.config.get("proximal_mu", 0))):
@@ -167,44 +171,51 @@ class EdgeStrategy(FitOnlyStrategy):
         if not keys or keys[0] not in self.started:  # an earlier message has trained them
             return {key: self.pending.pop(key) for key in keys if key in self.pending}
         train = self.started[keys[0]].train
-        tasks = [self.started.pop(key).task for key in keys]
-        tasks = [replace(task, state=self.states.get(task.fit.vehicle)) for task in tasks]
+        assignments = [self.started.pop(key).assignment for key in keys]
+        assignments = [
+            replace(assignment, state=self.states.get(assignment.planned.vehicle))
+            for assignment in assignments
+        ]
         updates = {}
-        for task, update in zip(tasks, self._ask_host(train.slot, tasks), strict=True):
-            start, layout = task.instruction.weights, self.job.layout
+        for assignment, update in zip(
+            assignments, self._ask_host(train.slot, assignments), strict=True
+        ):
+            start, layout = assignment.instruction.weights, self.job.layout
             self.diverged_fits += update.has_diverged
-            if reason := self._fault(task, update):
-                self.rejections.append(f"vehicle {task.fit.vehicle}: {reason}")
+            if reason := self._fault(assignment, update):
+                self.rejections.append(f"vehicle {assignment.planned.vehicle}: {reason}")
                 continue
             norm = aggregation.change_norm(update.arrays, start, layout.trained)
             update = replace(update, norm=norm)
-            self.reports[task.fit.key] = replace(update, arrays=[])
+            self.reports[assignment.planned.key] = replace(update, arrays=[])
             if train.keeps_changes:
                 update = aggregation.as_change(update, start, layout)
-            updates[task.fit.key] = update
+            updates[assignment.planned.key] = update
         return updates
 
-    def _ask_host(self, slot: int, tasks: list[Task]) -> list[Update]:
-        instruction = HostInstruction(setting=self.told.setting, slot=slot, tasks=tasks)
-        nothing = [Update(arrays=[], samples=0)] * len(tasks)
+    def _ask_host(self, slot: int, assignments: list[Assignment]) -> list[Update]:
+        instruction = HostInstruction(
+            context=self.instruction.context, slot=slot, assignments=assignments
+        )
+        nothing = [Update(arrays=[], samples=0)] * len(assignments)
         try:
             reply = wire.reply_in(self.host(wire.as_instruction(instruction)), HostReply)
         except wire.Unreadable:
             return nothing
-        vehicles = {task.fit.vehicle for task in tasks}
+        vehicles = {assignment.planned.vehicle for assignment in assignments}
         self.states |= {number: reply.states[number] for number in vehicles & reply.states.keys()}
         self.notes += reply.notes
-        return reply.updates if len(reply.updates) == len(tasks) else nothing
+        return reply.updates if len(reply.updates) == len(assignments) else nothing
 
-    def _fault(self, task: Task, update: Update) -> str | None:
+    def _fault(self, assignment: Assignment, update: Update) -> str | None:
         if update.has_diverged:
             return "its training diverged"
-        if reason := aggregation.rejection_reason(update.arrays, task.instruction.weights):
+        if reason := aggregation.rejection_reason(update.arrays, assignment.instruction.weights):
             return reason
         if self.job.counts_own_samples:
             return None if 1 <= update.samples < math.inf else f"{update.samples:g} samples"
-        if update.samples != task.fit.samples:
-            return f"{update.samples:g} samples where {task.fit.samples} were planned"
+        if update.samples != assignment.planned.samples:
+            return f"{update.samples:g} samples where {assignment.planned.samples} were planned"
         return None
 
     def reply(self) -> EdgeReply:
@@ -214,14 +225,16 @@ class EdgeStrategy(FitOnlyStrategy):
             unmerged |= self.train(keys)
         notes = [*self.notes, *self.rule.notes]
         if self.rejections:
-            notes.append(f"edge {self.told.setting.edge} rejected {'; '.join(self.rejections)}")
+            notes.append(
+                f"edge {self.instruction.context.edge} rejected {'; '.join(self.rejections)}"
+            )
         return EdgeReply(
             weights=self.weights,
             samples=self.merged_samples,
             updates=self.reports | unmerged,
             verdicts=self.verdicts,
             states=self.states,
-            rule=pack(self.rule.state_dict()) if self.told.returns_rule else None,
+            rule=pack(self.rule.state_dict()) if self.instruction.returns_rule else None,
             notes=list(dict.fromkeys(notes)),
             diverged_fits=self.diverged_fits,
         )
@@ -240,7 +253,7 @@ class EdgeClient(NumPyClient):
         )
 
     def play(self, instruction: EdgeInstruction) -> EdgeReply:
-        plugins.add_code_dirs(instruction.setting.job.settings.code_dirs)
+        plugins.add_code_dirs(instruction.context.job.settings.code_dirs)
         strategy = EdgeStrategy(instruction, self.host)
         for event in instruction.events:
             if isinstance(event, Train):

@@ -3,7 +3,7 @@
 from aptevs_flwr.federation.aggregation import weighted_mean
 from aptevs_flwr.federation.messages import EdgeMemory, Instruction
 from aptevs_flwr.federation.rules.mean import Rule
-from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.learning.models.layout import Weights
 from aptevs_flwr.settings.schema import Settings
 
 
@@ -28,12 +28,12 @@ def resumed(memory: EdgeMemory, from_cloud: Weights, mixing: float) -> EdgeMemor
 
 
 def own_models(
-    memories: dict[int, EdgeMemory], usual: Instruction, rule: Rule, mixing: float
+    memories: dict[int, EdgeMemory], default: Instruction, rule: Rule, mixing: float
 ) -> dict[int, Weights]:
     """What each edge would start from now, where that is not the cloud's model."""
-    told = rule.preview(usual, sorted(memories)) if memories else {}
+    instructions = rule.preview(default, sorted(memories)) if memories else {}
     models = {
-        edge: resumed(memories[edge], told.get(edge, usual).weights, mixing).weights
+        edge: resumed(memories[edge], instructions.get(edge, default).weights, mixing).weights
         for edge in sorted(memories)
     }
-    return {edge: model for edge, model in models.items() if model is not usual.weights}
+    return {edge: model for edge, model in models.items() if model is not default.weights}

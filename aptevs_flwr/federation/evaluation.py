@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from aptevs_flwr.federation.problem import Exam, Examinee, Marks, Problem
+from aptevs_flwr.federation.problem import Problem, Scores, Snapshot, TestedVehicle
 from aptevs_flwr.federation.rules.mean import Rule
-from aptevs_flwr.learning.judging import Evaluation, Metrics
+from aptevs_flwr.learning.evaluation.base import Evaluation, Metrics
+from aptevs_flwr.learning.models.layout import Weights
 from aptevs_flwr.learning.objectives import Goal
-from aptevs_flwr.learning.trainer import Weights
 from aptevs_flwr.road.views import Vehicles
 from aptevs_flwr.settings import plugins
 from aptevs_flwr.settings.schema import UNCOVERED
@@ -25,7 +25,7 @@ class Measures:
     loss: float  # beside it; NaN where an app reports none
     columns: Metrics  # of rounds.csv
     of_edges: dict[int, Metrics]  # those with models of their own
-    examined: frozenset[int]
+    tested: frozenset[int]
     has_diverged: bool = False
 
 
@@ -33,17 +33,17 @@ def _renamed(metrics: Metrics, goal: Goal) -> Metrics:
     return {goal.metric if k == goal.reported_as else k: v for k, v in metrics.items()}
 
 
-class _Examination:
+class _Tests:
     def __init__(
         self,
         problem: Problem,
-        exam: Exam,
+        snapshot: Snapshot,
         edge_models: dict[int, Weights],
-        examinees: Callable[[], list[Examinee]],
+        tested_vehicles: Callable[[], list[TestedVehicle]],
     ) -> None:
-        self._problem, self._exam = problem, exam
-        self._edge_models, self._examinees = edge_models, examinees
-        self.round = exam.round
+        self._problem, self._snapshot = problem, snapshot
+        self._edge_models, self._tested_vehicles = edge_models, tested_vehicles
+        self.round = snapshot.round
         self.by_vehicle: dict[int, Metrics] = {}
 
     def aim_at(self, goal: Goal) -> None:
@@ -51,24 +51,26 @@ class _Examination:
         self.metric, self.lower_is_better = goal.metric, goal.lower_is_better
 
     @cached_property
-    def marks(self) -> Marks:
-        return self._problem.measure(self._exam)
+    def scores(self) -> Scores:
+        return self._problem.measure(self._snapshot)
 
     @property
-    def known_marks(self) -> Marks:
-        return vars(self).get("marks", Marks({}))
+    def known_scores(self) -> Scores:
+        return vars(self).get("scores", Scores({}))
 
     def of_cloud(self) -> Metrics:
-        return _renamed(self.marks.test, self._goal)
+        return _renamed(self.scores.test, self._goal)
 
     def of_vehicles(self) -> dict[int, Metrics]:
         if self._problem.job.settings.is_private:
             raise InputError(
                 f"evaluation: vehicles would report tests of their own data{UNCOVERED}"
             )
-        for each in [] if self.by_vehicle else self._examinees():
-            exam = replace(self._exam, weights=self._edge_models.get(each.edge, self._exam.weights))
-            metrics = self._problem.measure_vehicle(exam, each)
+        for each in [] if self.by_vehicle else self._tested_vehicles():
+            snapshot = replace(
+                self._snapshot, weights=self._edge_models.get(each.edge, self._snapshot.weights)
+            )
+            metrics = self._problem.measure_vehicle(snapshot, each)
             self.by_vehicle[each.vehicle] = _renamed(metrics, self._goal)
         return {vehicle: dict(metrics) for vehicle, metrics in self.by_vehicle.items()}
 
@@ -76,13 +78,17 @@ class _Examination:
         """On copies of the states, so that these tests leave no trace."""
         found = {}
         for edge, model in self._edge_models.items():
-            exam = replace(self._exam, weights=model, rule=Rule(), states=dict(self._exam.states))
-            found[edge] = _renamed(self._problem.measure(exam).test, self._goal)
+            snapshot = replace(
+                self._snapshot, weights=model, rule=Rule(), states=dict(self._snapshot.states)
+            )
+            found[edge] = _renamed(self._problem.measure(snapshot).test, self._goal)
         return found
 
 
-class Examiner:
-    def __init__(self, problem: Problem, first: Exam, connected: Callable[[], Vehicles]) -> None:
+class Tester:
+    def __init__(
+        self, problem: Problem, first: Snapshot, connected: Callable[[], Vehicles]
+    ) -> None:
         """`connected` tells who is on the road at the moment of a test."""
         self.problem = problem
         self.evaluation = plugins.build("evaluation", problem.job.settings.evaluation)
@@ -90,11 +96,11 @@ class Examiner:
             kind = type(self.evaluation).__name__
             raise InputError(f"evaluation: {kind} is no aptevs_flwr.Evaluation")
         self.by_vehicle: dict[int, Metrics] = {}  # each one's latest
-        self._examinees: list[Examinee] = []
-        examination = self._examination(first, {}, connected)
-        self.goal = problem.goal(examination.marks.test)
-        self._steers_apart = examination.marks.validation is not None
-        self.first = self._measures(examination)
+        self._tested_vehicles: list[TestedVehicle] = []
+        tests = self._tests(first, {}, connected)
+        self.goal = problem.goal(tests.scores.test)
+        self._steers_apart = tests.scores.validation is not None
+        self.first = self._measures(tests)
         if self.first.has_diverged:
             raise RunError("the first model's test is not finite; do the data and the model fit?")
 
@@ -106,27 +112,27 @@ class Examiner:
             loss=math.nan,
             columns=columns,
             of_edges={},
-            examined=frozenset(),
+            tested=frozenset(),
             has_diverged=True,
         )
 
     def __call__(
-        self, exam: Exam, edge_models: dict[int, Weights], connected: Callable[[], Vehicles]
+        self, snapshot: Snapshot, edge_models: dict[int, Weights], connected: Callable[[], Vehicles]
     ) -> Measures:
-        return self._measures(self._examination(exam, edge_models, connected))
+        return self._measures(self._tests(snapshot, edge_models, connected))
 
-    def _examination(
-        self, exam: Exam, edge_models: dict[int, Weights], connected: Callable[[], Vehicles]
-    ) -> _Examination:
-        def examinees() -> list[Examinee]:
+    def _tests(
+        self, snapshot: Snapshot, edge_models: dict[int, Weights], connected: Callable[[], Vehicles]
+    ) -> _Tests:
+        def tested_vehicles() -> list[TestedVehicle]:
             """On an empty road, those who were there last."""
             found = connected()
             columns = (found.vehicle, found.samples, found.zone, found.edge)
-            present = list(map(Examinee, *(column.tolist() for column in columns)))
-            self._examinees = present or self._examinees
-            return self._examinees
+            present = list(map(TestedVehicle, *(column.tolist() for column in columns)))
+            self._tested_vehicles = present or self._tested_vehicles
+            return self._tested_vehicles
 
-        return _Examination(self.problem, exam, edge_models, examinees)
+        return _Tests(self.problem, snapshot, edge_models, tested_vehicles)
 
     @property
     def metric(self) -> str:
@@ -134,35 +140,35 @@ class Examiner:
         column = f"test_{self.goal.metric}"
         return column if column in self.first.columns else "accuracy"
 
-    def _measures(self, examination: _Examination) -> Measures:
-        examination.aim_at(goal := self.goal)
+    def _measures(self, tests: _Tests) -> Measures:
+        tests.aim_at(goal := self.goal)
         with blame("evaluation"):
-            test = {str(k): float(v) for k, v in self.evaluation.measure(examination).items()}
+            test = {str(k): float(v) for k, v in self.evaluation.measure(tests).items()}
         if goal.metric not in test:
             raise InputError(f"objective: its metric {goal.metric} is not among {', '.join(test)}")
         has_diverged = not math.isfinite(test.get("loss", 0) + test[goal.metric])
         test = {name: value if math.isfinite(value) else math.nan for name, value in test.items()}
         test.setdefault("loss", math.nan)
-        marks = examination.marks if self._steers_apart else examination.known_marks
+        scores = tests.scores if self._steers_apart else tests.known_scores
         columns = {f"test_{name}": value for name, value in test.items()}
-        columns |= {f"validation_{name}": v for name, v in (marks.validation or {}).items()}
+        columns |= {f"validation_{name}": v for name, v in (scores.validation or {}).items()}
         columns["accuracy"] = goal.score(test[goal.metric])
         if goal.metric == "accuracy" and goal.target <= 1:
             del columns["test_accuracy"]
-        steering = marks.validation or test
-        self.by_vehicle |= examination.by_vehicle
+        steering = scores.validation or test
+        self.by_vehicle |= tests.by_vehicle
         return Measures(
             accuracy=goal.score(steering[goal.metric]),
             loss=steering.get("loss", math.nan),
             columns=columns,
-            of_edges=examination.of_edges(),
-            examined=marks.examined.union(examination.by_vehicle),
+            of_edges=tests.of_edges(),
+            tested=scores.tested.union(tests.by_vehicle),
             has_diverged=has_diverged,
         )
 
     def state_dict(self) -> dict[str, Any]:
-        return {"examinees": list(map(tuple, self._examinees)), "by_vehicle": self.by_vehicle}
+        return {"examinees": list(map(tuple, self._tested_vehicles)), "by_vehicle": self.by_vehicle}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._examinees = [Examinee(*each) for each in state["examinees"]]
+        self._tested_vehicles = [TestedVehicle(*each) for each in state["examinees"]]
         self.by_vehicle = state["by_vehicle"]

@@ -12,12 +12,12 @@ from aptevs_flwr.federation.messages import (
     EdgeInstruction,
     EdgeMemory,
     EdgeReply,
-    Setting,
+    RoundContext,
 )
 from aptevs_flwr.federation.roles import Outcome
 from aptevs_flwr.federation.rules.mean import outcome_of
 from aptevs_flwr.federation.stages import in_stages
-from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.learning.models.layout import Weights
 from aptevs_flwr.timeline.clock import Plan
 from aptevs_flwr.timeline.events import fits_in, shares_in
 
@@ -29,7 +29,7 @@ class Exchange:
         """Asks the cloud's rule what its clients are to be told."""
         self.experiment, self.plan = experiment, plan
         self.round = experiment.round + 1
-        self.usual = experiment.instruction(plan)
+        self.default = experiment.instruction(plan)
         self.store = experiment.store.draft()
         self.notes: list[str] = []
         self.diverged_fits = 0
@@ -39,9 +39,9 @@ class Exchange:
         clients = list(plan.events)
         if plan.cloud_merge:
             clients = sorted({f.vehicle for own in plan.events.values() for f in fits_in(own)})
-        self._told = experiment.rule.instruct(self.usual, clients) if clients else {}
+        self._instructions = experiment.rule.instruct(self.default, clients) if clients else {}
         for edge in plan.events:
-            if not plan.cloud_merge and edge not in self._told:
+            if not plan.cloud_merge and edge not in self._instructions:
                 self.discard(edge, f"cloud_rule left out edge {edge}")
 
     @property
@@ -64,7 +64,7 @@ class Exchange:
     def instruction(self, edge: int) -> FitIns:
         """An edge's events, with the updates that it is to merge and what its vehicles remember."""
         experiment, events, vehicles = self.experiment, self._stages[0][edge], self._vehicles(edge)
-        setting = Setting(
+        context = RoundContext(
             job=experiment.job,
             edge=edge,
             round=self.round,
@@ -72,15 +72,18 @@ class Exchange:
             threads=math.ceil(experiment.settings.workers / len(self.edges)),
             multicast=experiment.scenario.multicast,
         )
-        own, for_vehicles = self._told.get(edge, self.usual), None
+        own, for_vehicles = self._instructions.get(edge, self.default), None
         if self.plan.cloud_merge:
-            own, for_vehicles = self.usual, {v: self._told[v] for v in vehicles & self._told.keys()}
+            own, for_vehicles = (
+                self.default,
+                {v: self._instructions[v] for v in vehicles & self._instructions.keys()},
+            )
         updates, memory = self.store.updates, self._memories.get(edge)
         if not memory and (earlier := self.store.edges.get(edge)):
             memory = edge_models.resumed(earlier, own.weights, experiment.settings.cloud_mixing)
         goes_on = any(edge in stage for stage in self._stages[1:])
         message = EdgeInstruction(
-            setting=setting,
+            context=context,
             slot=self.plan.slot,
             events=events,
             own=own,
@@ -141,7 +144,7 @@ class Exchange:
         rule, of_vehicles = self.experiment.rule, self.plan.cloud_merge
         outcomes = list(self._of_vehicles() if of_vehicles else self._of_edges())
         samples = sum(result.num_examples for _, result in outcomes)
-        weights = rule.merge(self.usual, outcomes, samples)
+        weights = rule.merge(self.default, outcomes, samples)
         if of_vehicles:
             self.store.note_verdicts(rule.verdicts_on(of_vehicles))
         return weights

@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 
 from aptevs_flwr.federation import aggregation, edge_models, rows
-from aptevs_flwr.federation.evaluation import DIVERGED, Examiner, Measures
+from aptevs_flwr.federation.evaluation import DIVERGED, Measures, Tester
 from aptevs_flwr.federation.kinds import kind_of
 from aptevs_flwr.federation.ledger import Bill, Ledger
 from aptevs_flwr.federation.messages import Config, Instruction, Update
-from aptevs_flwr.federation.problem import Exam, Problem, UnknownLabels
+from aptevs_flwr.federation.problem import Problem, Snapshot, UnknownLabels
 from aptevs_flwr.federation.rehearsal import rehearse
 from aptevs_flwr.federation.rows import FinishedRound, Row
 from aptevs_flwr.federation.rules import built_rule
 from aptevs_flwr.federation.rules.mean import ROUND_KEYS, Rule
 from aptevs_flwr.federation.scenario import scenario_of, with_backhaul_for
 from aptevs_flwr.federation.store import Store
-from aptevs_flwr.learning.attacks import Attackers
-from aptevs_flwr.learning.audit import Audit
-from aptevs_flwr.learning.chain import Chain
-from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.learning.models.layout import Weights
+from aptevs_flwr.learning.transforms.attacks import Attackers
+from aptevs_flwr.learning.transforms.audit import Audit
+from aptevs_flwr.learning.transforms.chain import Chain
 from aptevs_flwr.road.service import RoadAccess, RoadService
 from aptevs_flwr.road.views import Vehicles
 from aptevs_flwr.scheduling.base import Decision, Feedback, Observation
@@ -81,8 +81,8 @@ class Experiment:
         self.store = Store()
         self.rule = self._cloud_rule()
         # Flower evaluates no client before round 1, so this leaves no trace in the run.
-        first = Exam(round=0, weights=self.weights, rule=self._cloud_rule(), states={})
-        self.evaluation = Examiner(problem, first, partial(self._connected, 0.0))
+        first = Snapshot(round=0, weights=self.weights, rule=self._cloud_rule(), states={})
+        self.evaluation = Tester(problem, first, partial(self._connected, 0.0))
         self.scenario = scenario_of(self.job, chain, timing, self.evaluation.goal, facts)
         labels = UnknownLabels() if settings.is_private else problem.labels
         self.dispatcher = Dispatcher(settings, self.scenario, self.road, labels, timing)
@@ -173,7 +173,7 @@ class Experiment:
 
         store.keep_updates(plan.carried)
         now_s = self.timeline.time_s
-        store.keep_vehicles(lambda numbers: self.road.may_return(numbers, now_s), measures.examined)
+        store.keep_vehicles(lambda numbers: self.road.may_return(numbers, now_s), measures.tested)
         self.weights, self.store = weights, store
         self.dispatcher.history.note_merged((w.number, rows.report_of(u)) for w, u in merged)
         before, self.observation = self.observation, self._observe()
@@ -197,14 +197,16 @@ class Experiment:
         self.ledger.has_diverged = True
 
     def _evaluated(self, weights: Weights, store: Store) -> Measures:
-        exam = Exam(round=self.round + 1, weights=weights, rule=self.rule, states=store.vehicles)
+        snapshot = Snapshot(
+            round=self.round + 1, weights=weights, rule=self.rule, states=store.vehicles
+        )
         of_edges = {}
         if store.edges:
             config = self.fit_config(self.round + 2, self.timeline.length)
             coming = Instruction(weights=weights, config=config)
             mixing = self.settings.cloud_mixing
             of_edges = edge_models.own_models(store.edges, coming, self.rule, mixing)
-        return self.evaluation(exam, of_edges, partial(self._connected, self.timeline.time_s))
+        return self.evaluation(snapshot, of_edges, partial(self._connected, self.timeline.time_s))
 
     def secrets_of(self, vehicles: np.ndarray) -> dict[str, np.ndarray]:
         """Columns for the tables, which no policy is shown."""

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from aptevs_flwr.federation.messages import Job
 from aptevs_flwr.federation.problem import Learner, Problem
-from aptevs_flwr.learning.chain import Chain
-from aptevs_flwr.learning.data import Data
-from aptevs_flwr.learning.datasets import Dataset
+from aptevs_flwr.learning.data.base import Data
+from aptevs_flwr.learning.data.datasets import Dataset
+from aptevs_flwr.learning.transforms.chain import Chain
 from aptevs_flwr.settings.schema import Settings
 
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter
 
 from aptevs_flwr.federation.wire import Arrays, Blob, Values, beside
-from aptevs_flwr.learning.attacks import Attackers
-from aptevs_flwr.learning.layout import Layout
+from aptevs_flwr.learning.models.layout import Layout
+from aptevs_flwr.learning.transforms.attacks import Attackers
 from aptevs_flwr.settings.schema import Settings
-from aptevs_flwr.timeline.events import Event, Fit
+from aptevs_flwr.timeline.events import Event, PlannedFit
 
 Config = dict[str, Any]
 
@@ -84,15 +84,15 @@ class Pull:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
-    fit: Fit
+class Assignment:
+    planned: PlannedFit
     instruction: Instruction
     pull: Pull | None
     state: Blob | None  # what the vehicle remembers; only hosts look into it
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setting:
+class RoundContext:
     """Where and when some work is done."""
 
     job: SharedJob
@@ -107,9 +107,9 @@ class Setting:
 class HostInstruction:
     """It may name several vehicles, so that they can train as a batch."""
 
-    setting: Setting
+    context: RoundContext
     slot: int
-    tasks: list[Task]
+    assignments: list[Assignment]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +134,7 @@ class EdgeMemory:
 
 @dataclass(frozen=True, kw_only=True)
 class EdgeInstruction:
-    setting: Setting
+    context: RoundContext
     slot: int  # the round's first
     events: list[Annotated[Event, Field(discriminator="kind")]]
     own: Instruction

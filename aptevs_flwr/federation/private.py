@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from aptevs_flwr.learning.layout import Layout, Named, Role
+from aptevs_flwr.learning.models.layout import Layout, Named, Role
 from aptevs_flwr.support.packing import unpack
 
 _KEY = "private"

@@ -5,13 +5,19 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from aptevs_flwr.federation.messages import Config, Instruction, Job, RecordNames, Task, Update
+from aptevs_flwr.federation.messages import (
+    Assignment,
+    Config,
+    Instruction,
+    Job,
+    RecordNames,
+    Update,
+)
 from aptevs_flwr.federation.rules.mean import Rule
-from aptevs_flwr.learning.judging import Metrics
-from aptevs_flwr.learning.layout import Named, digest
+from aptevs_flwr.learning.evaluation.base import Metrics
+from aptevs_flwr.learning.models.layout import Named, Weights, digest
 from aptevs_flwr.learning.objectives import Goal
-from aptevs_flwr.learning.trainer import Weights
-from aptevs_flwr.learning.transforms import VehicleFit
+from aptevs_flwr.learning.transforms.base import VehicleFit
 from aptevs_flwr.support.errors import RunError
 
 
@@ -32,7 +38,7 @@ class UnknownLabels:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Exam:
+class Snapshot:
     """What an evaluation may draw on. `states` is the store's own, and may be written to."""
 
     round: int
@@ -41,17 +47,17 @@ class Exam:
     states: dict[int, bytes]
 
 
-class Examinee(NamedTuple):
+class TestedVehicle(NamedTuple):
     vehicle: int
     samples: int
     zone: int
     edge: int
 
 
-class Marks(NamedTuple):
+class Scores(NamedTuple):
     test: Metrics
     validation: Metrics | None = None
-    examined: frozenset[int] = frozenset()  # vehicles whose states the next one needs again
+    tested: frozenset[int] = frozenset()  # vehicles whose states the next one needs again
 
 
 class Problem(Protocol):
@@ -73,9 +79,9 @@ class Problem(Protocol):
     def rehearse(self, instruction: Instruction, names: RecordNames) -> Update:
         """An update of the kind that vehicles will send. What it finds may revise `job`."""
 
-    def measure(self, exam: Exam) -> Marks: ...
+    def measure(self, snapshot: Snapshot) -> Scores: ...
 
-    def measure_vehicle(self, exam: Exam, examinee: Examinee) -> Metrics:
+    def measure_vehicle(self, snapshot: Snapshot, tested_vehicle: TestedVehicle) -> Metrics:
         """With its private arrays, on its own held-out data."""
 
     def goal(self, metrics: Metrics) -> Goal:
@@ -86,17 +92,17 @@ class Problem(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lesson:
+class LocalFit:
     """A task, once the transforms have had their say. A learner may keep its own in `states`."""
 
-    task: Task
+    assignment: Assignment
     fit: VehicleFit
     slot: int
     states: dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class FitResult:
     weights: Weights  # without the auxiliary arrays
     loss: float
     samples: float  # its weight in a mean
@@ -108,7 +114,7 @@ class Result:
 class Learner(Protocol):
     """A host's side."""
 
-    def train(self, lessons: list[Lesson], threads: int) -> list[Result]: ...
+    def train(self, local_fits: list[LocalFit], threads: int) -> list[FitResult]: ...
 
 
 def check_frozen(job: Job, arrays: Named) -> None:

@@ -16,9 +16,8 @@ from aptevs_flwr.federation.problem import Problem
 from aptevs_flwr.federation.rules import built_rule, privacy, state
 from aptevs_flwr.federation.rules.flower import FlowerRule
 from aptevs_flwr.federation.rules.mean import outcome_of
-from aptevs_flwr.learning.chain import Chain
-from aptevs_flwr.learning.layout import Role
-from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.learning.models.layout import Role, Weights
+from aptevs_flwr.learning.transforms.chain import Chain
 from aptevs_flwr.settings.schema import flatten
 from aptevs_flwr.support.errors import InputError, RunError, blame, raised_by_user
 from aptevs_flwr.timeline.timings import Timing

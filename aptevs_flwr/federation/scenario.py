@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from aptevs_flwr.federation.messages import Job
-from aptevs_flwr.learning.chain import Chain, MessageSize
 from aptevs_flwr.learning.objectives import Goal
+from aptevs_flwr.learning.transforms.chain import Chain, MessageSize
 from aptevs_flwr.road.layout import blind_channel
 from aptevs_flwr.road.views import RoadFacts
 from aptevs_flwr.scheduling.base import Scenario

@@ -8,12 +8,12 @@ from flwr.client import NumPyClient
 
 from aptevs_flwr.federation import wire
 from aptevs_flwr.federation.kinds import kind_of
-from aptevs_flwr.federation.messages import HostInstruction, HostReply, Job, Task, Update
-from aptevs_flwr.federation.problem import Learner, Lesson, Result
-from aptevs_flwr.learning.chain import Chain, Passage
-from aptevs_flwr.learning.datasets import Dataset
-from aptevs_flwr.learning.trainer import Weights
-from aptevs_flwr.learning.transforms import VehicleFit
+from aptevs_flwr.federation.messages import Assignment, HostInstruction, HostReply, Job, Update
+from aptevs_flwr.federation.problem import FitResult, Learner, LocalFit
+from aptevs_flwr.learning.data.datasets import Dataset
+from aptevs_flwr.learning.models.layout import Weights
+from aptevs_flwr.learning.transforms.base import VehicleFit
+from aptevs_flwr.learning.transforms.chain import Chain, ChainRun
 from aptevs_flwr.settings import plugins
 from aptevs_flwr.support.errors import RunError
 from aptevs_flwr.support.packing import pack, unpack
@@ -33,41 +33,41 @@ def _packed(states: dict[str, Any]) -> bytes:
         raise RunError(f"{', '.join(states)}: a vehicle's state cannot be kept: {error}") from None
 
 
-def _lesson(task: Task, start: Weights, instruction: HostInstruction) -> Lesson:
-    setting = instruction.setting
+def _local_fit(assignment: Assignment, start: Weights, instruction: HostInstruction) -> LocalFit:
+    context = instruction.context
     fit = VehicleFit(
-        vehicle=task.fit.vehicle,
-        round=setting.round,
-        layout=setting.job.layout,
+        vehicle=assignment.planned.vehicle,
+        round=context.round,
+        layout=context.job.layout,
         start=list(start),
-        config=dict(task.instruction.config),
-        steps=task.fit.steps,
-        bits_per_value=task.fit.bits_per_value,
-        participation=setting.participation,
-        classes=setting.job.classes,
+        config=dict(assignment.instruction.config),
+        steps=assignment.planned.steps,
+        bits_per_value=assignment.planned.bits_per_value,
+        participation=context.participation,
+        classes=context.job.classes,
         sent=start,
-        _attacks=bool(setting.job.attackers.among(np.array([task.fit.vehicle]))[0]),
+        _attacks=bool(context.job.attackers.among(np.array([assignment.planned.vehicle]))[0]),
     )
-    states = unpack(task.state) if task.state else {}
-    return Lesson(task=task, fit=fit, slot=instruction.slot, states=states)
+    states = unpack(assignment.state) if assignment.state else {}
+    return LocalFit(assignment=assignment, fit=fit, slot=instruction.slot, states=states)
 
 
-def _uploaded(passage: Passage, result: Result) -> Update:
+def _uploaded(chain_run: ChainRun, result: FitResult) -> Update:
     """What reaches the edge of a finished fit."""
-    fit = passage.fit
-    if result.has_diverged and not passage.is_private:
+    fit = chain_run.fit
+    if result.has_diverged and not chain_run.is_private:
         return Update(arrays=[], samples=result.samples, has_diverged=True)
     # Under privacy, even a divergence must not show, so it counts as no change.
     trained = fit.start if result.has_diverged else result.weights
     fit.weights = [*trained, *fit.start[len(trained) :]]
     fit.metrics |= result.metrics
     with np.errstate(over="ignore", invalid="ignore"):  # the edge rejects what overflows
-        passage.call("after_fit")
-        passage.call("after_upload")
+        chain_run.call("after_fit")
+        chain_run.call("after_upload")
     update = Update(
         arrays=fit.weights, samples=result.samples, metrics=fit.metrics, loss=result.loss
     )
-    return update.without_reports() if passage.is_private else update
+    return update.without_reports() if chain_run.is_private else update
 
 
 class VehicleClient(NumPyClient):
@@ -90,23 +90,27 @@ class VehicleClient(NumPyClient):
         )
 
     def train(self, instruction: HostInstruction) -> HostReply:
-        learner, chain = self._parts(instruction.setting.job)
+        learner, chain = self._parts(instruction.context.job)
         # Vehicles that start from the same arrays still do, so that they can train as a batch.
-        starts = {id(t.instruction.weights): t.instruction.weights for t in instruction.tasks}
+        starts = {id(t.instruction.weights): t.instruction.weights for t in instruction.assignments}
         starts = {key: _read_only(weights) for key, weights in starts.items()}
-        lessons = [
-            _lesson(task, starts[id(task.instruction.weights)], instruction)
-            for task in instruction.tasks
+        local_fits = [
+            _local_fit(assignment, starts[id(assignment.instruction.weights)], instruction)
+            for assignment in instruction.assignments
         ]
-        seed, common = instruction.setting.job.settings.seed, dict[Any, Any]()
-        passages = [Passage(chain, x.fit, x.states, seed, x.slot, common) for x in lessons]
-        for passage in passages:
-            passage.call("before_fit")
-        results = learner.train(lessons, instruction.setting.threads)
+        seed, common = instruction.context.job.settings.seed, dict[Any, Any]()
+        chain_runs = [ChainRun(chain, x.fit, x.states, seed, x.slot, common) for x in local_fits]
+        for chain_run in chain_runs:
+            chain_run.call("before_fit")
+        results = learner.train(local_fits, instruction.context.threads)
 
-        updates = list(map(_uploaded, passages, results))
+        updates = list(map(_uploaded, chain_runs, results))
         return HostReply(
             updates=updates,
-            states={x.fit.vehicle: _packed(x.states) for x in lessons if x.states or x.task.state},
+            states={
+                x.fit.vehicle: _packed(x.states)
+                for x in local_fits
+                if x.states or x.assignment.state
+            },
             notes=list(dict.fromkeys(note for result in results for note in result.notes)),
         )

@@ -18,7 +18,7 @@ from flwr.common import (
 )
 from pydantic import ConfigDict, PlainSerializer, PlainValidator, TypeAdapter
 
-from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.learning.models.layout import Weights
 from aptevs_flwr.support.errors import InputError, RunError, describe
 
 FlowerConfig = dict[str, Scalar]
@@ -149,7 +149,7 @@ def decode(kind: Callable[..., M], arrays: Weights, config: FlowerConfig) -> M:
 def as_instruction(message: Any) -> FitIns:
     """The runtimes route by `edge`."""
     arrays, config = encode(message)
-    return FitIns(LazyParameters(arrays), config | {"edge": message.setting.edge})
+    return FitIns(LazyParameters(arrays), config | {"edge": message.context.edge})
 
 
 def answered(role: str, work: Callable[[], Any]) -> FlowerReply:

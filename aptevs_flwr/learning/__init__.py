@@ -1,1 +1,1 @@
-"""Datasets, shards, models and local training."""
+"""What is learned and how: data, models, engines, transforms and evaluation."""

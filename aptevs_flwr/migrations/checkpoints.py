@@ -15,8 +15,7 @@ from aptevs_flwr.federation.messages import Job
 from aptevs_flwr.federation.rules.flower import FlowerRule
 from aptevs_flwr.federation.rules.mean import Rule
 from aptevs_flwr.federation.rules.message import MessageApi
-from aptevs_flwr.learning.layout import Entry, Role
-from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.learning.models.layout import Entry, Role, Weights
 from aptevs_flwr.migrations.results import earlier_beta
 from aptevs_flwr.settings import plugins
 from aptevs_flwr.support.errors import InputError

@@ -9,8 +9,16 @@ from aptevs_flwr.settings.choices import AUTO
 from aptevs_flwr.settings.schema import CLASSIFICATION, SGD, flatten
 
 _PACKAGE = "aptevs_flwr."
-# For a module or a class that stored settings may name, the module that now holds it.
-_MOVED: dict[str, str] = {}
+# For each module that stored settings may name, where it now is.
+_MOVED = {
+    "learning.attacks": "learning.transforms.attacks",
+    "learning.compression": "learning.transforms.compression",
+    "learning.corrections": "learning.transforms.corrections",
+    "learning.judging": "learning.evaluation.base",
+    "learning.models": "learning.models.networks",
+    "learning.privacy": "learning.transforms.privacy",
+    "learning.reference_models": "learning.models.reference",
+}
 _DEFAULT_POLICIES = {
     "selection": "random",
     "allocation": "simple",
@@ -24,7 +32,10 @@ _SECTIONS: dict[int, dict[str, Any]] = {
         "method": None,
         "timing": {"_target_": "aptevs_flwr.timeline.timings.Sync", "name": "sync"},
         "allocation": {"_target_": "aptevs_flwr.Allocation", "name": "simple"},
-        "compression": {"_target_": "aptevs_flwr.learning.compression.Qsgd", "name": "none"},
+        "compression": {
+            "_target_": "aptevs_flwr.learning.transforms.compression.Qsgd",
+            "name": "none",
+        },
         "optimizer": {"_target_": SGD, "name": "sgd", "momentum": 0, "weight_decay": 0},
         "objective": {"_target_": CLASSIFICATION, "name": "classification"},
         "correction": _NONE,
@@ -33,7 +44,10 @@ _SECTIONS: dict[int, dict[str, Any]] = {
     },
     3: {
         **dict.fromkeys(("transform", "download_compression", "privacy", "attack"), _NONE),
-        "evaluation": {"_target_": "aptevs_flwr.learning.judging.Central", "name": "central"},
+        "evaluation": {
+            "_target_": "aptevs_flwr.learning.evaluation.base.Central",
+            "name": "central",
+        },
         "cloud_mixing": 1,
         "keep_edge_rule": False,
     },
@@ -113,7 +127,7 @@ def with_moved_targets(value: Any) -> Any:
         return list(map(with_moved_targets, value))
     if isinstance(value, str) and value.startswith(_PACKAGE):
         module, _, name = value.removeprefix(_PACKAGE).rpartition(".")
-        home = _MOVED.get(f"{module}.{name}") or _MOVED.get(module)
+        home = _MOVED.get(module)
         return f"{_PACKAGE}{home}.{name}" if home else value
     return value
 

@@ -14,12 +14,12 @@ def _certainty(change: Change, seeds: int, interval: str) -> str:
     """`change` is on the scale on which its interval is symmetric."""
     if seeds < 2:
         return "One seed cannot tell whether that is noise; run at least three."
-    told = f"(95% interval {interval}, over {seeds} seeds)"
+    bounds = f"(95% interval {interval}, over {seeds} seeds)"
     if change.verdict != "within noise":
-        return f"That is more than noise {told}."
+        return f"That is more than noise {bounds}."
     needed = statistics.seeds_to_settle(change, seeds)
     count = f"About {needed} seeds would" if needed else f"Not even {MOST_SEEDS:,} seeds would"
-    return f"That is within noise {told}. {count} settle a difference of this size."
+    return f"That is within noise {bounds}. {count} settle a difference of this size."
 
 
 def _saving_text(percent: float) -> str:

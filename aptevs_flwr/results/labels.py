@@ -111,8 +111,10 @@ def label_runs(settings: dict[str, dict[str, Any]], requests: dict[str, Request]
         {
             "scenario": scenario,
             "method": [
-                " ".join([name, *(word for word in told if word not in more.split()), more]).strip()
-                for name, told, more in words
+                " ".join(
+                    [name, *(word for word in varied_words if word not in more.split()), more]
+                ).strip()
+                for name, varied_words, more in words
             ],
             "seed": [run["seed"] for run in settings.values()],
         }

@@ -11,7 +11,7 @@ import torch
 
 from aptevs_flwr.federation.experiment import Experiment
 from aptevs_flwr.federation.rows import FinishedRound
-from aptevs_flwr.learning import tensors
+from aptevs_flwr.learning.models import tensors
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results import vehicles
 from aptevs_flwr.results.folder import RunFolder

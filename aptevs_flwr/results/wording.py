@@ -68,8 +68,8 @@ def empty_rounds_note(run: Any) -> str | None:
         "updates arrived, but the timing's buffer did not fill (see timing.buffer)": waiting,
         "every upload was lost or unfinished": ~idle & ~waiting,
     }
-    told = "; ".join(f"in {rows.sum()}, {cause}" for cause, rows in causes.items() if rows.any())
-    return f"{len(empty)} of {len(rounds)} rounds merged no update: {told}." if told else None
+    listed = "; ".join(f"in {rows.sum()}, {cause}" for cause, rows in causes.items() if rows.any())
+    return f"{len(empty)} of {len(rounds)} rounds merged no update: {listed}." if listed else None
 
 
 def final_metric(summary: dict[str, Any]) -> float:

@@ -10,7 +10,7 @@ from typing import Any
 from aptevs_flwr.federation import flower_log
 from aptevs_flwr.federation.experiment import Experiment, Listener
 from aptevs_flwr.federation.rows import FinishedRound
-from aptevs_flwr.learning.determinism import fixed_arithmetic
+from aptevs_flwr.learning.engines.determinism import fixed_arithmetic
 from aptevs_flwr.migrations import checkpoints
 from aptevs_flwr.results import fingerprints
 from aptevs_flwr.results.callbacks import Callback, built_callback

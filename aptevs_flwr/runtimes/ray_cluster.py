@@ -22,7 +22,7 @@ from aptevs_flwr.federation.edge import EdgeClient
 from aptevs_flwr.federation.kinds import kind_of
 from aptevs_flwr.federation.roles import in_process
 from aptevs_flwr.federation.vehicle import VehicleClient
-from aptevs_flwr.learning import datasets
+from aptevs_flwr.learning.data import datasets
 from aptevs_flwr.runtimes import ray_tokens
 from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support import internals, scratch

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from aptevs_flwr.learning.shards import label_skew
+from aptevs_flwr.learning.data.shards import label_skew
 from aptevs_flwr.road.channels.blocks import blocks_in
 from aptevs_flwr.road.service import RoadAccess
 from aptevs_flwr.road.views import Grants, Vehicles, read_only

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from aptevs_flwr.learning.chain import MessageSize
+from aptevs_flwr.learning.transforms.chain import MessageSize
 from aptevs_flwr.road.channels.base import Channel
 from aptevs_flwr.road.channels.blocks import in_whole_blocks
 from aptevs_flwr.road.fleet import charged_samples
@@ -24,8 +24,8 @@ def is_named(settings: Settings, key: str) -> bool:
     return getattr(settings, key).name != "auto"
 
 
-def _given(value: Any, usual: Any) -> np.ndarray:
-    return np.asarray(usual if value is None else value)
+def _given(value: Any, default: Any) -> np.ndarray:
+    return np.asarray(default if value is None else value)
 
 
 @dataclass(frozen=True)

@@ -89,8 +89,8 @@ def _with_plain_choices(request: Request) -> Request:
         choice = request.get(group)
         if isinstance(choice, str) and "." in choice and group in PLUGIN_GROUPS:
             request |= {group: _CUSTOM, f"{group}._target_": choice}
-        elif (not choice or f"{group}.kind" in request) and (told := _by_its_keys(group, request)):
-            request = request.without(f"{group}.kind") | {group: told}
+        elif (not choice or f"{group}.kind" in request) and (meant := _by_its_keys(group, request)):
+            request = request.without(f"{group}.kind") | {group: meant}
     return request
 
 

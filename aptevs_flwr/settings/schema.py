@@ -17,10 +17,10 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 Spread = Annotated[float, Field(ge=0, lt=1)]
 Count = Annotated[int, Field(ge=1, strict=True)]
 
-LIGHT_MODEL = "aptevs_flwr.learning.models.Mlp"
-PAPER_MODEL = "aptevs_flwr.learning.models.paper_cnn"
+LIGHT_MODEL = "aptevs_flwr.learning.models.networks.Mlp"
+PAPER_MODEL = "aptevs_flwr.learning.models.networks.paper_cnn"
 CLASSIFICATION = "aptevs_flwr.learning.objectives.Classification"
-BY_VEHICLE = "aptevs_flwr.learning.judging.ByVehicle"
+BY_VEHICLE = "aptevs_flwr.learning.evaluation.base.ByVehicle"
 SGD = "torch.optim.SGD"
 UNCOVERED = ", which ε would not cover. privacy.noise_only=true allows that, and states no ε"
 MAX_CROSSING_S = 60_000

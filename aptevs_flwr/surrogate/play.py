@@ -7,13 +7,13 @@ import numpy as np
 
 from aptevs_flwr.federation.experiment import Experiment
 from aptevs_flwr.federation.messages import Config, Instruction, RecordNames, Update
-from aptevs_flwr.federation.problem import Exam, Examinee, Marks
+from aptevs_flwr.federation.problem import Scores, Snapshot, TestedVehicle
 from aptevs_flwr.federation.rows import Row
 from aptevs_flwr.federation.store import Store
-from aptevs_flwr.learning.judging import Metrics
+from aptevs_flwr.learning.data.shards import Sharding
+from aptevs_flwr.learning.evaluation.base import Metrics
+from aptevs_flwr.learning.models.layout import Weights
 from aptevs_flwr.learning.objectives import Goal
-from aptevs_flwr.learning.shards import Sharding
-from aptevs_flwr.learning.trainer import Weights
 from aptevs_flwr.road.fleet import configured_steps
 from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.seeding import stream
@@ -54,10 +54,10 @@ class _Predicted:
     def rehearse(self, instruction: Instruction, names: RecordNames) -> Update:
         return Update(arrays=self.weights, samples=1)
 
-    def measure(self, exam: Exam) -> Marks:
-        return Marks(self.measures)
+    def measure(self, snapshot: Snapshot) -> Scores:
+        return Scores(self.measures)
 
-    def measure_vehicle(self, exam: Exam, examinee: Examinee) -> Metrics:
+    def measure_vehicle(self, snapshot: Snapshot, tested_vehicle: TestedVehicle) -> Metrics:
         return self.measures
 
     def goal(self, metrics: Metrics) -> Goal:

@@ -87,8 +87,12 @@ class Timeline:
 
     def _length(self, playing: Playing) -> float:
         train, works = self.dispatcher.train, playing.works
-        usual = configured_steps(train, np.array([work.samples for work in works], int)).tolist()
-        work_of = {work.key: work.steps / steps for work, steps in zip(works, usual, strict=True)}
+        configured = configured_steps(
+            train, np.array([work.samples for work in works], int)
+        ).tolist()
+        work_of = {
+            work.key: work.steps / steps for work, steps in zip(works, configured, strict=True)
+        }
         places = list(playing.events.values())
         if playing.cloud_merge:
             places = [[playing.cloud_merge]]

@@ -5,7 +5,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Fit:
+class PlannedFit:
     """With the settings, all that any host needs to be a vehicle and to do its work."""
 
     key: int
@@ -22,7 +22,7 @@ class Train:
 
     kind: Literal["train"] = "train"
     slot: int
-    fits: list[Fit]
+    fits: list[PlannedFit]
     keeps_changes: bool  # whether a merge needs each one's change, and not its model
 
 
@@ -45,7 +45,7 @@ class Merge:
 Event = Train | Merge
 
 
-def fits_in(events: list[Event]) -> list[Fit]:
+def fits_in(events: list[Event]) -> list[PlannedFit]:
     return [fit for event in events if isinstance(event, Train) for fit in event.fits]
 
 

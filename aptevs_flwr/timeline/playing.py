@@ -10,7 +10,7 @@ from aptevs_flwr.road import views
 from aptevs_flwr.scheduling.base import Decision
 from aptevs_flwr.scheduling.dispatch import Dispatcher, Vacancies
 from aptevs_flwr.timeline.charging import Charger
-from aptevs_flwr.timeline.events import Event, Fit, Merge, Share, Train
+from aptevs_flwr.timeline.events import Event, Merge, PlannedFit, Share, Train
 from aptevs_flwr.timeline.work import Work
 
 
@@ -49,7 +49,7 @@ class Playing:
         self._starts = dict.fromkeys(self.edges, 0)
         self._asked: set[int] = set()  # edges whose seats are yet to be filled at this instant
         self._batch: list[Work] = []  # which that will fill
-        self._begun: dict[int, Fit] = {}  # at this instant, by key
+        self._begun: dict[int, PlannedFit] = {}  # at this instant, by key
         self._has_started = False  # at this instant, if only with nobody
         self._open: dict[int, dict[int, Work]] = {edge: {} for edge in self.edges}
         sites_m = self._facts.sites_m
@@ -121,7 +121,7 @@ class Playing:
         for work, width in zip(works, widths.tolist(), strict=True):
             work.edge_round = self._starts[work.edge]
             self._open[work.edge][work.key] = work
-            self._begun[work.key] = Fit(
+            self._begun[work.key] = PlannedFit(
                 key=work.key,
                 vehicle=work.number,
                 samples=work.samples,
@@ -135,7 +135,7 @@ class Playing:
 
     def end_instant(self) -> None:
         self.begin()
-        fits: dict[int, list[Fit]] = {}
+        fits: dict[int, list[PlannedFit]] = {}
         for work in self.works[len(self.works) - len(self._begun) :]:
             fits.setdefault(work.edge, []).append(self._begun[work.key])
         for edge, own in fits.items():

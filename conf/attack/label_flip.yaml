@@ -1,3 +1,3 @@
-_target_: aptevs_flwr.learning.attacks.LabelFlip
+_target_: aptevs_flwr.learning.transforms.attacks.LabelFlip
 name: label_flip
 share: 0.2

@@ -1,4 +1,4 @@
-_target_: aptevs_flwr.learning.attacks.Noise
+_target_: aptevs_flwr.learning.transforms.attacks.Noise
 name: noise
 share: 0.2
 std: 0.1

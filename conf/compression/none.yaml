@@ -1,3 +1,3 @@
 # Full floats, unless a grant sets fewer bits.
-_target_: aptevs_flwr.learning.compression.Qsgd
+_target_: aptevs_flwr.learning.transforms.compression.Qsgd
 name: none

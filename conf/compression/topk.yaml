@@ -1,4 +1,4 @@
-_target_: aptevs_flwr.learning.compression.TopK
+_target_: aptevs_flwr.learning.transforms.compression.TopK
 name: topk
 share: 0.05
 bits: 32

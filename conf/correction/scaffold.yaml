@@ -1,2 +1,2 @@
-_target_: aptevs_flwr.learning.corrections.Scaffold
+_target_: aptevs_flwr.learning.transforms.corrections.Scaffold
 name: scaffold

@@ -1,3 +1,3 @@
-_target_: aptevs_flwr.learning.compression.Qsgd
+_target_: aptevs_flwr.learning.transforms.compression.Qsgd
 name: qsgd
 bits: 8

@@ -1,2 +1,2 @@
-_target_: aptevs_flwr.learning.judging.Central
+_target_: aptevs_flwr.learning.evaluation.base.Central
 name: central

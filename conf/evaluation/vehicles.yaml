@@ -1,4 +1,4 @@
-_target_: aptevs_flwr.learning.judging.ByVehicle
+_target_: aptevs_flwr.learning.evaluation.base.ByVehicle
 name: vehicles
 share: 0.2
 samples: 100

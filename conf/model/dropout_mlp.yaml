@@ -1,4 +1,4 @@
-_target_: aptevs_flwr.learning.reference_models.dropout_mlp
+_target_: aptevs_flwr.learning.models.reference.dropout_mlp
 name: dropout_mlp
 bits: null
 cycles_per_sample: null

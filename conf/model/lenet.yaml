@@ -1,4 +1,4 @@
-_target_: aptevs_flwr.learning.reference_models.lenet
+_target_: aptevs_flwr.learning.models.reference.lenet
 name: lenet
 bits: null
 cycles_per_sample: null

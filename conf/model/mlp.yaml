@@ -1,5 +1,5 @@
 # The light model: really trained, but charged the C and Z of the task's CNN.
-_target_: aptevs_flwr.learning.models.Mlp
+_target_: aptevs_flwr.learning.models.networks.Mlp
 name: mlp
 bits: null
 cycles_per_sample: null

@@ -1,4 +1,4 @@
-_target_: aptevs_flwr.learning.privacy.Gaussian
+_target_: aptevs_flwr.learning.transforms.privacy.Gaussian
 name: gaussian
 clip: 1
 noise: 1

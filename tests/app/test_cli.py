@@ -76,7 +76,12 @@ def test_help_and_refusals_import_nothing_heavy(arguments):
 
 
 def test_the_parts_stand_without_flower_ray_and_hydra():
-    parts = ["road.service", "learning.batched", "scheduling.aptevs.agent", "scheduling.dispatch"]
+    parts = [
+        "road.service",
+        "learning.engines.batched",
+        "scheduling.aptevs.agent",
+        "scheduling.dispatch",
+    ]
     code = (
         "".join(f"import aptevs_flwr.{part};" for part in parts) + "import sys; print(*sys.modules)"
     )

@@ -16,17 +16,23 @@ from aptevs_flwr.federation.experiment import Experiment
 from aptevs_flwr.federation.messages import EdgeReply
 from aptevs_flwr.federation.roles import in_process
 from aptevs_flwr.federation.vehicle import VehicleClient
-from aptevs_flwr.learning import models
+from aptevs_flwr.learning.models import networks
 
 FIXED = "scheduler=fixed scheduler.m=3 scheduler.n=3 fleet.samples_spread=0.5"
 
 
-def one_round(settings, on_host=lambda told, reply: None, on_edge=lambda told, reply: None):
+def one_round(
+    settings, on_host=lambda instruction, reply: None, on_edge=lambda instruction, reply: None
+):
     """A tap sees each reply, and may return another. Returns the uploads and the notes too."""
 
     def tapped(client, step, tap):
         answer = getattr(client, step)
-        setattr(client, step, lambda told: tap(told, reply := answer(told)) or reply)
+        setattr(
+            client,
+            step,
+            lambda instruction: tap(instruction, reply := answer(instruction)) or reply,
+        )
         return in_process(client)
 
     experiment, heard = Experiment(settings), mock.Mock()
@@ -40,7 +46,7 @@ def one_round(settings, on_host=lambda told, reply: None, on_edge=lambda told, r
 def test_one_edge_round_equals_flowers_flat_fedavg(given, settings_of):
     updates = []
 
-    def collect(told, reply):
+    def collect(instruction, reply):
         updates.extend((update.arrays, update.samples) for update in reply.updates)
 
     experiment, *_ = one_round(settings_of(f"{FIXED} model=cnn {given}"), collect)
@@ -86,7 +92,7 @@ def test_the_order_of_arrival_changes_no_bit(settings_of):
 )
 def test_with_nothing_learned_the_model_is_kept_and_time_passes(overrides, run, settings_of):
     result = run(f"{FIXED} {overrides}")
-    initial = models.build(settings_of().model, "fmnist", (1, 8, 8), 10, 0).state_dict()
+    initial = networks.build(settings_of().model, "fmnist", (1, 8, 8), 10, 0).state_dict()
     torch.testing.assert_close(torch.load(result.path / "model.pt", weights_only=True), initial)
     assert result.rounds.delay_s.min() > 0.27
     assert result.rounds.loss.isna().tolist() == (result.rounds.fits.cumsum() == 0).tolist()
@@ -117,7 +123,7 @@ def _inflate(reply):
     [(_reshape, "wrong shapes"), (_poison, "non-finite"), (_inflate, "planned")],
 )
 def test_a_malformed_update_is_rejected_and_recorded(tier, spoil, reason, settings_of):
-    tap = {tier: lambda told, reply: told.setting.edge == 1 and spoil(reply)}
+    tap = {tier: lambda instruction, reply: instruction.context.edge == 1 and spoil(reply)}
     experiment, uploads, notes = one_round(settings_of(f"{FIXED} model.hidden=9"), **tap)
     rejected = uploads["outcome"] == "rejected"
     assert set(uploads["edge"][rejected]) == {1}
@@ -161,10 +167,10 @@ def test_fedadam_keeps_batch_norm_variances_valid(tier, run):
 def test_a_buffer_of_one_is_fedasync_written_out(merge, settings_of):
     fits = {}
 
-    def collect(told, reply):
-        for task, update in zip(told.tasks, reply.updates, strict=True):
-            start, model = task.instruction.weights[0], update.arrays[0]
-            fits.setdefault(task.fit.vehicle, []).append((start, model))
+    def collect(instruction, reply):
+        for assignment, update in zip(instruction.assignments, reply.updates, strict=True):
+            start, model = assignment.instruction.weights[0], update.arrays[0]
+            fits.setdefault(assignment.planned.vehicle, []).append((start, model))
 
     given = f"timing=buffered timing.buffer=1 timing.mixing=0.6 timing.merge={merge}"
     settings = settings_of(f"{FIXED} scheduler.m=1 train.edge_rounds=4 {given}")
@@ -193,8 +199,8 @@ def test_under_the_mean_an_edges_memory_does_not_grow_with_n(settings_of, monkey
         tracemalloc.stop()
         return peak, b"".join(array.tobytes() for array in weights)
 
-    def start_counting(told, reply):
-        if told.slot == 0:  # after the trainer was made
+    def start_counting(instruction, reply):
+        if instruction.slot == 0:  # after the trainer was made
             tracemalloc.reset_peak()
 
     all_at_once = play(12)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from aptevs_flwr import Role, VehicleFit
-from aptevs_flwr.learning.chain import Chain, MessageSize
-from aptevs_flwr.learning.compression import Qsgd, TopK
-from aptevs_flwr.learning.layout import Entry, Layout
+from aptevs_flwr.learning.models.layout import Entry, Layout
+from aptevs_flwr.learning.transforms.chain import Chain, MessageSize
+from aptevs_flwr.learning.transforms.compression import Qsgd, TopK
 
 
 def laid_out(trained, **others):

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from aptevs_flwr.federation.builtin import data
-from aptevs_flwr.learning import models
+from aptevs_flwr.learning.models import networks
 
 EVERYONE = (
     "traffic=ring traffic.vehicles=3 road.edges=1 scheduler=fixed scheduler.m=1 scheduler.n=3"
@@ -17,7 +17,7 @@ def test_scaffold_equals_its_algorithm_written_out_and_uploads_twice_as_much(run
     train = data.load(settings, "train")
     shards = data.shards_of(settings, train).shards
     module, shares = (
-        models.build(settings.model, "fmnist", train.shape, 10, 0),
+        networks.build(settings.model, "fmnist", train.shape, 10, 0),
         np.array(list(map(len, shards))) / 2000,
     )
     flat = torch.nn.utils.parameters_to_vector

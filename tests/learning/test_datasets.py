@@ -8,7 +8,7 @@ from PIL import Image
 from support import OWN_CODE, SHARED, needs_shared
 
 from aptevs_flwr import InputError
-from aptevs_flwr.learning import datasets
+from aptevs_flwr.learning.data import datasets
 from aptevs_flwr.settings import plugins
 from aptevs_flwr.settings.compose import compose
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch import nn
 
-from aptevs_flwr.learning.fused.blocks import Block, fuse
-from aptevs_flwr.learning.models import paper_cnn
+from aptevs_flwr.learning.engines.fused.blocks import Block, fuse
+from aptevs_flwr.learning.models.networks import paper_cnn
 
 TOLERANCE = 1e-4  # of a tensor's largest entry, as docs/speed.md states
 

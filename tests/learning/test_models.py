@@ -1,10 +1,10 @@
 import pytest
 from torch import nn
 
-from aptevs_flwr.learning import models
-from aptevs_flwr.learning.data import on_zeros
-from aptevs_flwr.learning.layout import Role
-from aptevs_flwr.learning.tensors import layout_of
+from aptevs_flwr.learning.data.base import on_zeros
+from aptevs_flwr.learning.models import networks
+from aptevs_flwr.learning.models.layout import Role
+from aptevs_flwr.learning.models.tensors import layout_of
 
 
 @pytest.mark.parametrize(
@@ -18,15 +18,15 @@ from aptevs_flwr.learning.tensors import layout_of
 def test_sizes_equal_table_3(task, shape, bits, settings_of):
     # Table 3 counts BatchNorm's 64-bit counters for CIFAR-10, and not for Fashion-MNIST.
     uncounted = 2 * 64 if task == "fmnist" else 0
-    assert layout_of(models.paper_cnn(shape, 10, task)).bits(*Role) - uncounted == bits
+    assert layout_of(networks.paper_cnn(shape, 10, task)).bits(*Role) - uncounted == bits
     assert settings_of(f"task={task}").task.model_bits == bits
 
 
 def test_cycles_follow_the_arithmetic():
     shape = (1, 28, 28)
-    cnn, linear = models.paper_cnn(shape, 10, "fmnist"), nn.Linear(784, 10)
-    assert models.cycles_per_sample(cnn, on_zeros(shape)) == pytest.approx(867_804)
+    cnn, linear = networks.paper_cnn(shape, 10, "fmnist"), nn.Linear(784, 10)
+    assert networks.cycles_per_sample(cnn, on_zeros(shape)) == pytest.approx(867_804)
     products = 784 * 9 * 32 + 196 * 9 * 32 * 64 + 3136 * 128 + 128 * 10
-    assert models.cycles_per_sample(linear, on_zeros((784,))) == pytest.approx(
+    assert networks.cycles_per_sample(linear, on_zeros((784,))) == pytest.approx(
         867_804 * 7840 / products
     )

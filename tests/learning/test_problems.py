@@ -13,8 +13,8 @@ from support import MOTORWAY, OWN_CODE, results_of
 from aptevs_flwr import InputError
 from aptevs_flwr.federation.builtin import data
 from aptevs_flwr.federation.experiment import Experiment
-from aptevs_flwr.learning import models
-from aptevs_flwr.learning.data import on_zeros
+from aptevs_flwr.learning.data.base import on_zeros
+from aptevs_flwr.learning.models import networks
 from aptevs_flwr.learning.objectives import Goal
 from aptevs_flwr.results.report import write_report
 from aptevs_flwr.road.layout import tracks_of
@@ -88,8 +88,8 @@ def test_a_batch_of_one_is_refused_where_nothing_else_is_left(run):
     ],
 )
 def test_fused_layers_are_charged_their_arithmetic(module, shape, products):
-    expected = 2 * products * models.CYCLES_PER_FLOP
-    assert models.cycles_per_sample(module, on_zeros(shape)) == pytest.approx(expected)
+    expected = 2 * products * networks.CYCLES_PER_FLOP
+    assert networks.cycles_per_sample(module, on_zeros(shape)) == pytest.approx(expected)
 
 
 def test_hidden_files_are_skipped_and_mixed_sizes_can_be_resized(settings_of):
@@ -108,7 +108,7 @@ def test_hidden_files_are_skipped_and_mixed_sizes_can_be_resized(settings_of):
 def test_regression_stops_when_its_error_is_low_enough_and_reports_it(run):
     result = run(f"{LINE} objective=regression stop.target=0.2")
     assert result.summary["stop_reason"] == "target" and result.summary["metric"] == "test_rmse"
-    module, (x, y) = models.Mlp((3,), 1, 64), line(False).tensors
+    module, (x, y) = networks.Mlp((3,), 1, 64), line(False).tensors
     module.load_state_dict(torch.load(result.path / "model.pt"))
     rounds, rmse = result.rounds, (module(x)[:, 0] - y).square().mean().sqrt().item()
     assert rounds.test_rmse.iloc[-1] == pytest.approx(rmse, rel=1e-4) and rmse <= 0.2

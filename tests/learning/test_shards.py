@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from aptevs_flwr.learning.shards import Sharding, label_skew, local_work
+from aptevs_flwr.learning.data.shards import Sharding, label_skew, minibatches_of
 
 LABELS = np.arange(1500) % 10
 BY_CLASS = [np.flatnonzero(label == LABELS) for label in range(10)]
@@ -49,7 +49,7 @@ def test_labels_can_depend_on_where_a_vehicle_entered(settings_of):
 
 def test_epochs_visit_every_sample_and_steps_stop_early(settings_of):
     rng = np.random.default_rng(0)
-    epochs = local_work(np.arange(50), settings_of().train, rng)
+    epochs = minibatches_of(np.arange(50), settings_of().train, rng)
     assert [len(epochs.order[batch]) for batch in epochs.batches] == [20, 20, 10] * 2
     assert sorted(epochs.order[:50]) == sorted(epochs.order[50:]) == list(range(50))
-    assert len(local_work(np.arange(50), settings_of("train.steps=4").train, rng).order) == 70
+    assert len(minibatches_of(np.arange(50), settings_of("train.steps=4").train, rng).order) == 70

@@ -5,21 +5,22 @@ import pytest
 import torch
 from support import OWN_CODE
 
-from aptevs_flwr.learning import datasets, models, tensors
-from aptevs_flwr.learning.engines import make_trainer
-from aptevs_flwr.learning.evaluation import Evaluator
+from aptevs_flwr.learning.data import datasets
+from aptevs_flwr.learning.data.shards import minibatches_of
+from aptevs_flwr.learning.engines.base import Sgd
+from aptevs_flwr.learning.engines.choice import make_trainer
+from aptevs_flwr.learning.evaluation.evaluator import Evaluator
+from aptevs_flwr.learning.models import networks, tensors
 from aptevs_flwr.learning.objectives import Classification
-from aptevs_flwr.learning.shards import local_work
-from aptevs_flwr.learning.trainer import Sgd
 from aptevs_flwr.settings import plugins
 
 
 def prepared(settings):
     plugins.add_code_dirs(settings.code_dirs)
     data, rng = datasets.load(settings.task, settings.data_dir, "train"), np.random.default_rng(0)
-    module = models.build(settings.model, "fmnist", data.shape, 10, 0)
+    module = networks.build(settings.model, "fmnist", data.shape, 10, 0)
     works = [
-        local_work(rng.choice(2000, size, False), settings.train, rng) for size in (40, 53, 40)
+        minibatches_of(rng.choice(2000, size, False), settings.train, rng) for size in (40, 53, 40)
     ]
     return data, module, works
 
@@ -161,7 +162,9 @@ def test_every_optimizer_equals_torchs(
 
 def test_the_batched_engine_gives_each_vehicle_its_own_steps(settings_of):
     data, module, _ = prepared(settings := settings_of("train.engine=batched"))
-    works = [local_work(np.arange(40), settings.train, np.random.default_rng(0), n) for n in (1, 5)]
+    works = [
+        minibatches_of(np.arange(40), settings.train, np.random.default_rng(0), n) for n in (1, 5)
+    ]
     start, trainer = tensors.get_weights(module), make_trainer(settings, data, 10)
     together = trainer.fit(start, works, Sgd(0.1), 1)[1].loss
     assert together == pytest.approx(trainer.fit(start, works[1:], Sgd(0.1), 1)[0].loss)

@@ -8,7 +8,7 @@ import torch
 from support import OWN_CODE, results_of, resume
 
 from aptevs_flwr import Decision, RunError
-from aptevs_flwr.learning import models
+from aptevs_flwr.learning.models import networks
 from aptevs_flwr.results.folder import RunFolder
 from aptevs_flwr.support.packing import pack, unpack
 
@@ -89,7 +89,7 @@ def test_frozen_arrays_are_neither_sent_nor_stored_and_constants_stay(engine, ru
     result = run(given)
     assert set(result.uploads.bits) == {32 * (64 + 10) + 64} == {result.summary["model_bits"]}
     assert sum(a.size for a in RunFolder(result.path).read_checkpoint()["weights"]) == 75
-    first = models.build(settings_of(given).model, "fmnist", (1, 8, 8), 10, 0).state_dict()
+    first = networks.build(settings_of(given).model, "fmnist", (1, 8, 8), 10, 0).state_dict()
     kept = [name for name, tensor in model_of(result).items() if tensor.equal(first[name])]
     assert kept == ["prime", "base.weight", "base.bias"]
 

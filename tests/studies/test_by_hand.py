@@ -10,7 +10,7 @@ from scipy import optimize, stats
 from support import OWN_CODE
 
 from aptevs_flwr.federation.builtin import data
-from aptevs_flwr.learning import models
+from aptevs_flwr.learning.models import networks
 from aptevs_flwr.support.seeding import stream
 
 # One batch holds a whole shard, so the order of the samples does not matter.
@@ -46,7 +46,7 @@ class ByHand:
         self.settings = settings = settings_of(f"{BASE} {given}")
         self.train, self.test = data.load(settings, "train"), data.load(settings, "test")
         self.deal = data.shards_of(settings, self.train)
-        self.net = models.build(settings.model, "fmnist", (1, 8, 8), 10, 0)
+        self.net = networks.build(settings.model, "fmnist", (1, 8, 8), 10, 0)
         self.first = {name: array.clone() for name, array in self.net.state_dict().items()}
         self.own = defaultdict(lambda: {name: self.first[name] for name in self.private})
         self.edges = {}

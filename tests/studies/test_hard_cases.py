@@ -10,7 +10,8 @@ from torch import nn
 
 import aptevs_flwr
 from aptevs_flwr import RunError
-from aptevs_flwr.learning import data, plain
+from aptevs_flwr.learning.data import base
+from aptevs_flwr.learning.engines import plain
 from aptevs_flwr.support.interrupts import deferred_interrupts
 
 FIXED = f"{OWN_CODE} scheduler=fixed scheduler.m=2 scheduler.n=3"
@@ -62,7 +63,7 @@ def test_a_module_for_the_gpu_shares_no_array_that_moving_it_would_take_along(se
     module = nn.Sequential(nn.Linear(2, 2).requires_grad_(False), nn.Linear(2, 2))
     places = {}
     for device in ("cpu", "cuda"):
-        form = plain.fastest_form(module, data.on_zeros((2,)), settings_of(f"device={device}"))
+        form = plain.fastest_form(module, base.on_zeros((2,)), settings_of(f"device={device}"))
         places[device] = form[0].weight.data_ptr() == module[0].weight.data_ptr()
     assert places == {"cpu": True, "cuda": False}
 

@@ -11,7 +11,7 @@ from support import OWN_CODE, TIMINGS, results_of, write_idx
 
 from aptevs_flwr import InputError
 from aptevs_flwr.federation.builtin import data
-from aptevs_flwr.learning.privacy import Gaussian
+from aptevs_flwr.learning.transforms.privacy import Gaussian
 from aptevs_flwr.results.folder import RunFolder
 from aptevs_flwr.results.wording import summary_text
 

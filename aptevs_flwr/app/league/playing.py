@@ -8,7 +8,7 @@ from aptevs_flwr.app.jobs import DEFAULTS
 from aptevs_flwr.app.league import terms
 from aptevs_flwr.federation.experiment import Listener
 from aptevs_flwr.federation.rows import FinishedRound
-from aptevs_flwr.learning.determinism import fixed_arithmetic
+from aptevs_flwr.learning.engines.determinism import fixed_arithmetic
 from aptevs_flwr.results import fingerprints
 from aptevs_flwr.runtimes import launch, local
 from aptevs_flwr.settings.compose import compose
@@ -54,10 +54,13 @@ def played(track: Track, settings: Settings, ceiling: float = math.inf) -> Outco
         server = local.server(experiment, rounds)
         while not experiment.stop_reason and experiment.ledger.totals["cost"] <= ceiling:
             server.play_round()
-    usual_rounds = settings.train.edge_rounds
+    configured_rounds = settings.train.edge_rounds
     keeps_rules = not track.papers_levers or all(
         terms.keeps_to_m_and_n(
-            usual_rounds, each.row["edges"], each.decision["seats"], each.decision["edge_rounds"]
+            configured_rounds,
+            each.row["edges"],
+            each.decision["seats"],
+            each.decision["edge_rounds"],
         )
         for each in rounds.finished
     )

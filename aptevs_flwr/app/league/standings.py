@@ -64,8 +64,10 @@ def _breach(track: Track, run: Run, data: str) -> str | None:
         return "its data are not the track's"
     decisions = pd.read_csv(run.path / files.DECISIONS, dtype={"seats": str})
     rounds = zip(run.rounds["edges"], decisions["seats"], decisions["edge_rounds"], strict=False)
-    usual = run.settings["train"]["edge_rounds"]
-    if track.papers_levers and not all(terms.keeps_to_m_and_n(usual, *each) for each in rounds):
+    configured = run.settings["train"]["edge_rounds"]
+    if track.papers_levers and not all(
+        terms.keeps_to_m_and_n(configured, *each) for each in rounds
+    ):
         return f"on the track {track.name}, a round takes the first M edges, one N and nothing else"
     return None
 

@@ -50,11 +50,11 @@ def check_entry(track: Track, entry: Request, config_dir: Path | None) -> None:
     check(track, compose(track.request | entry, config_dir))
 
 
-def keeps_to_m_and_n(usual_rounds: int, edges: str, seats: str, edge_rounds: int) -> bool:
+def keeps_to_m_and_n(configured_rounds: int, edges: str, seats: str, edge_rounds: int) -> bool:
     """Whether a round, as its tables tell it, took the first M edges with one N."""
     taken = list(map(int, str(edges).split()))
-    is_usual = edge_rounds == usual_rounds
-    return is_usual and taken == list(range(len(taken))) and len(set(seats.split())) == 1
+    is_configured = edge_rounds == configured_rounds
+    return is_configured and taken == list(range(len(taken))) and len(set(seats.split())) == 1
 
 
 def data_mark(inputs: Mapping[str, str]) -> str:

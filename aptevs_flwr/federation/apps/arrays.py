@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from aptevs_flwr.learning.layout import Entry, Layout, Named, Role
+from aptevs_flwr.learning.models.layout import Entry, Layout, Named, Role
 
 _STATISTICS = ("running_mean", "running_var", "moving_mean", "moving_variance", "batch_stats")
 
@@ -18,7 +18,7 @@ def named_arrays(made: Any) -> Named:
     arrays = {}
     for name, part in made.items() if isinstance(made, Mapping) else enumerate(made):
         if hasattr(part, "detach"):
-            from aptevs_flwr.learning import tensors
+            from aptevs_flwr.learning.models import tensors
 
             part = tensors.as_array(part)
         arrays[str(name)] = np.array(part.numpy() if hasattr(part, "numpy") else part)
@@ -28,7 +28,7 @@ def named_arrays(made: Any) -> Named:
 def layout_of(made: Any, arrays: Named) -> Layout:
     """A torch or Keras model says what each array is. Otherwise names and values have to."""
     if hasattr(made, "named_parameters"):
-        from aptevs_flwr.learning import tensors
+        from aptevs_flwr.learning.models import tensors
 
         return tensors.layout_of(made)
     buffers = _statistics_among(arrays)

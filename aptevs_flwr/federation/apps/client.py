@@ -19,8 +19,7 @@ from aptevs_flwr.federation.aggregation import is_finite
 from aptevs_flwr.federation.flower_log import heard_warnings
 from aptevs_flwr.federation.messages import Config, RecordNames
 from aptevs_flwr.federation.wire import weights_of
-from aptevs_flwr.learning.layout import Named
-from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.learning.models.layout import Named, Weights
 from aptevs_flwr.settings import flower_project, plugins
 from aptevs_flwr.settings.flower_project import FlowerProject
 from aptevs_flwr.settings.schema import (

@@ -6,10 +6,10 @@ from aptevs_flwr.federation.apps.client import App
 from aptevs_flwr.federation.apps.first_model import first_model
 from aptevs_flwr.federation.messages import Job
 from aptevs_flwr.federation.private import PrivateArrays
-from aptevs_flwr.federation.problem import Lesson, Result, check_frozen
-from aptevs_flwr.learning.chain import Chain
-from aptevs_flwr.learning.datasets import Dataset
-from aptevs_flwr.learning.layout import Named, Role
+from aptevs_flwr.federation.problem import FitResult, LocalFit, check_frozen
+from aptevs_flwr.learning.data.datasets import Dataset
+from aptevs_flwr.learning.models.layout import Named, Role
+from aptevs_flwr.learning.transforms.chain import Chain
 from aptevs_flwr.support import internals
 from aptevs_flwr.support.errors import RunError
 from aptevs_flwr.support.seeding import derived_seed
@@ -30,14 +30,14 @@ class AppLearner:
         if job.frozen_digest:
             check_frozen(job, self.frozen)
 
-    def train(self, lessons: list[Lesson], threads: int) -> list[Result]:
-        return list(map(self._train, lessons))
+    def train(self, local_fits: list[LocalFit], threads: int) -> list[FitResult]:
+        return list(map(self._train, local_fits))
 
-    def _train(self, lesson: Lesson) -> Result:
-        app, fit = self.app, lesson.fit
-        context = app.context(fit.vehicle, lesson.states.pop(STATE_KEY, None))
-        sent = self.layout.whole(fit.start, self.frozen | self.private.among(lesson.states))
-        seed = derived_seed(self.seed, "app", fit.vehicle, lesson.slot)
+    def _train(self, local: LocalFit) -> FitResult:
+        app, fit = self.app, local.fit
+        context = app.context(fit.vehicle, local.states.pop(STATE_KEY, None))
+        sent = self.layout.whole(fit.start, self.frozen | self.private.among(local.states))
+        seed = derived_seed(self.seed, "app", fit.vehicle, local.slot)
         answer = app.train(sent, fit.config, context, seed, may_diverge=self.may_diverge)
         returned = dict(zip(sent, answer.arrays, strict=True))
         if moved := arrays.contradicted(self.layout, sent, returned):
@@ -46,10 +46,10 @@ class AppLearner:
                 " vehicle.frozen=[], or with a vehicle.initial that returns a state_dict"
             )
         if is_sound := is_finite(answer.arrays, list(sent.values())):
-            self.private.keep(lesson.states, returned)
+            self.private.keep(local.states, returned)
         if state := internals.records_as_bytes(context.state):
-            lesson.states[STATE_KEY] = state
-        return Result(
+            local.states[STATE_KEY] = state
+        return FitResult(
             weights=self.layout.weights_in(returned),
             loss=answer.loss,
             samples=float(answer.samples),

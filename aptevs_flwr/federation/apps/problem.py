@@ -20,12 +20,11 @@ from aptevs_flwr.federation.apps.learner import STATE_KEY
 from aptevs_flwr.federation.apps.server import RoundConfigs, Server, left_out
 from aptevs_flwr.federation.messages import Config, Instruction, Job, RecordNames, Update
 from aptevs_flwr.federation.private import PrivateArrays
-from aptevs_flwr.federation.problem import Exam, Examinee, Labels, Marks, UnknownLabels
+from aptevs_flwr.federation.problem import Labels, Scores, Snapshot, TestedVehicle, UnknownLabels
 from aptevs_flwr.federation.rules.mean import ROUND_KEYS
-from aptevs_flwr.learning.judging import Metrics
-from aptevs_flwr.learning.layout import Layout, Named, Role, digest
+from aptevs_flwr.learning.evaluation.base import Metrics
+from aptevs_flwr.learning.models.layout import Layout, Named, Role, Weights, digest
 from aptevs_flwr.learning.objectives import Goal
-from aptevs_flwr.learning.trainer import Weights
 from aptevs_flwr.settings import plugins
 from aptevs_flwr.settings.schema import UNCOVERED, Plugin, Settings
 from aptevs_flwr.support import internals
@@ -213,46 +212,48 @@ class AppProblem:
             raise InputError(f"stop.target={target:g}: the app reports {metric} in percent")
         return Goal("accuracy", lower, target, reported_as=metric)
 
-    def measure(self, exam: Exam) -> Marks:
-        vehicles = [] if self._central else self._examinees(exam)
+    def measure(self, snapshot: Snapshot) -> Scores:
+        vehicles = [] if self._central else self._tested_vehicles(snapshot)
         if self._central:
-            found = self.app.call("in vehicle.evaluate", 0, self._centrally, exam)
+            found = self.app.call("in vehicle.evaluate", 0, self._centrally, snapshot)
         else:
-            found = self._on_clients(exam, vehicles)
-        return Marks(_with_loss(found), examined=frozenset(vehicles))
+            found = self._on_clients(snapshot, vehicles)
+        return Scores(_with_loss(found), tested=frozenset(vehicles))
 
-    def measure_vehicle(self, exam: Exam, examinee: Examinee) -> Metrics:
-        result = self._evaluated(examinee.vehicle, self._usual(exam), exam.states)
+    def measure_vehicle(self, snapshot: Snapshot, tested_vehicle: TestedVehicle) -> Metrics:
+        result = self._evaluated(tested_vehicle.vehicle, self._default(snapshot), snapshot.states)
         return _with_loss(numbers_among(result.metrics))
 
-    def _usual(self, exam: Exam) -> Instruction:
-        return Instruction(weights=exam.weights, config=self._evaluate_config(exam.round))
+    def _default(self, snapshot: Snapshot) -> Instruction:
+        return Instruction(weights=snapshot.weights, config=self._evaluate_config(snapshot.round))
 
-    def _centrally(self, exam: Exam) -> Metrics:
+    def _centrally(self, snapshot: Snapshot) -> Metrics:
         """Takes an `evaluate_fn` of either of Flower's styles."""
         function: Any = self._central
-        model = self.named(exam.weights)
+        model = self.named(snapshot.weights)
         if len(inspect.signature(function).parameters) <= 2:
             record = ArrayRecord({name: Array(np.asarray(array)) for name, array in model.items()})
-            metrics = function(exam.round, record)
-        elif result := function(exam.round, [array.copy() for array in model.values()], {}):
+            metrics = function(snapshot.round, record)
+        elif result := function(snapshot.round, [array.copy() for array in model.values()], {}):
             metrics = {**result[1], "loss": float(result[0])}
         else:
             metrics = None
         if metrics is None:
-            raise ValueError(f"it gave nothing for round {exam.round}, and a run needs every test")
+            raise ValueError(
+                f"it gave nothing for round {snapshot.round}, and a run needs every test"
+            )
         return numbers_among(metrics)
 
-    def _examinees(self, exam: Exam) -> list[int]:
+    def _tested_vehicles(self, snapshot: Snapshot) -> list[int]:
         """Each partition is evaluated as its latest vehicle, with what that one remembers."""
         count = self.app.partitions
-        latest = {vehicle % count: vehicle for vehicle in sorted(exam.states)}
+        latest = {vehicle % count: vehicle for vehicle in sorted(snapshot.states)}
         parts = range(min(count, self.app.options.evaluated_partitions))
         return [latest.get(part, part) for part in parts]
 
-    def _on_clients(self, exam: Exam, vehicles: list[int]) -> Metrics:
-        told = exam.rule.instruct_evaluation(self._usual(exam), vehicles)
-        results = {v: self._evaluated(v, each, exam.states) for v, each in told.items()}
+    def _on_clients(self, snapshot: Snapshot, vehicles: list[int]) -> Metrics:
+        instructions = snapshot.rule.instruct_evaluation(self._default(snapshot), vehicles)
+        results = {v: self._evaluated(v, each, snapshot.states) for v, each in instructions.items()}
         reports = [numbers_among(result.metrics) for result in results.values()]
         counts = [result.samples for result in results.values()]
         means = {
@@ -260,14 +261,16 @@ class AppProblem:
             for key in reports[0]
             if all(key in report for report in reports)
         }
-        return means | numbers_among(exam.rule.merge_evaluation(results))
+        return means | numbers_among(snapshot.rule.merge_evaluation(results))
 
-    def _evaluated(self, vehicle: int, told: Instruction, states: dict[int, bytes]) -> Update:
+    def _evaluated(
+        self, vehicle: int, instruction: Instruction, states: dict[int, bytes]
+    ) -> Update:
         own = unpack(states[vehicle]) if vehicle in states else {}
         context = self.app.context(vehicle, own.get(STATE_KEY))
         seed = vehicle % self.app.partitions
-        model = self.job.layout.whole(told.weights, self._frozen | self._private.among(own))
-        answer = self.app.evaluate(model, told.config, context, seed)
+        model = self.job.layout.whole(instruction.weights, self._frozen | self._private.among(own))
+        answer = self.app.evaluate(model, instruction.config, context, seed)
         if (state := internals.records_as_bytes(context.state)) != own.get(STATE_KEY):
             states[vehicle] = pack(own | {STATE_KEY: state})
         loss = loss_among(answer.metrics, "loss")

@@ -25,7 +25,7 @@ from aptevs_flwr.federation.rules.mean import ROUND_KEYS
 from aptevs_flwr.federation.rules.message import MessageApi
 from aptevs_flwr.federation.rules.state import layers_of
 from aptevs_flwr.federation.wire import weights_of
-from aptevs_flwr.learning.layout import Named
+from aptevs_flwr.learning.models.layout import Named
 from aptevs_flwr.settings import plugins
 from aptevs_flwr.settings.schema import Plugin
 from aptevs_flwr.support import internals
@@ -182,14 +182,16 @@ class RoundConfigs:
         given = self.server.evaluate_config if evaluating else self.server.fit_config
         if not self.api:
             return given
-        usual = Instruction(weights=self.weights, config=given)
-        told = list(self.api.configure(evaluating, round, usual, _CLIENTS).values())
+        default = Instruction(weights=self.weights, config=given)
+        instructions = list(self.api.configure(evaluating, round, default, _CLIENTS).values())
         common = {
             key: value
-            for key, value in (told[0].config if told else given).items()
-            if all(each.config.get(key) == value for each in told)
+            for key, value in (instructions[0].config if instructions else given).items()
+            if all(each.config.get(key) == value for each in instructions)
         }
-        is_plain = all(each.config == common and self._is_model(each.weights) for each in told)
+        is_plain = all(
+            each.config == common and self._is_model(each.weights) for each in instructions
+        )
         if not is_plain and not self.has_rule:
             raise InputError(
                 f"{self.app.project.server_app}: its strategy tells clients apart, or sends them"

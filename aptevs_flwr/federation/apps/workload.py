@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from aptevs_flwr.federation.apps.client import Answer
-from aptevs_flwr.learning.layout import Layout
-from aptevs_flwr.learning.models import CYCLES_PER_FLOP, counting_flops
+from aptevs_flwr.learning.models.layout import Layout
+from aptevs_flwr.learning.models.networks import CYCLES_PER_FLOP, counting_flops
 from aptevs_flwr.road.fleet import charged_samples, configured_steps
 from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import RunError
@@ -16,10 +16,10 @@ from aptevs_flwr.support.errors import RunError
 _PASSES = 3  # a step is one forward pass and a backward one of twice its work
 _FLOPS_PER_WEIGHT = 2  # of a dense layer's forward pass
 
-Fit = Callable[[int, Any], Answer]  # of a partition, within a context that its thread enters
+TrialFit = Callable[[int, Any], Answer]  # of a partition, within a context that its thread enters
 
 
-def _counted_flops(fit: Fit) -> float:
+def _counted_flops(fit: TrialFit) -> float:
     """0 where the app does not train with torch, or cannot while it is watched."""
     counts = [0.0]
 
@@ -35,7 +35,7 @@ def _counted_flops(fit: Fit) -> float:
 
 
 def derived(
-    settings: Settings, layout: Layout, fit: Fit, first: Answer, partitions: int, counted: int
+    settings: Settings, layout: Layout, fit: TrialFit, first: Answer, partitions: int, counted: int
 ) -> tuple[dict[str, Any], str]:
     """The settings that charge this work, and a sentence on what was counted or assumed."""
     sizes = [

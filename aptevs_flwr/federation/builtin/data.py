@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from aptevs_flwr.federation.problem import Examinee
-from aptevs_flwr.learning import datasets
-from aptevs_flwr.learning.data import Data, Split
-from aptevs_flwr.learning.datasets import Dataset
+from aptevs_flwr.federation.problem import TestedVehicle
+from aptevs_flwr.learning.data import datasets
+from aptevs_flwr.learning.data.base import Data, Split
+from aptevs_flwr.learning.data.datasets import Dataset
+from aptevs_flwr.learning.data.partitions import Deal, rows_by_owner
+from aptevs_flwr.learning.data.shards import Sharding
 from aptevs_flwr.learning.objectives import built_objective
-from aptevs_flwr.learning.partitions import Deal, rows_by_owner
-from aptevs_flwr.learning.shards import Sharding
 from aptevs_flwr.road.layout import closed_fleet, tracks_of
 from aptevs_flwr.settings.data_formats import data_format
 from aptevs_flwr.settings.schema import BY_VEHICLE, Settings, Task
@@ -47,7 +47,7 @@ def _task_of(settings: Settings) -> Task:
 def load(settings: Settings, split: Split) -> Data:
     objective = built_objective(settings.objective)
     if settings.task.is_lazy:
-        from aptevs_flwr.learning.lazy import LazyDataset  # it loads torch
+        from aptevs_flwr.learning.data.lazy import LazyDataset  # it loads torch
 
         return LazyDataset(settings.task, split, objective)
     if settings.task.name != "trajectory":
@@ -110,25 +110,27 @@ class OwnTests:
     def _by_owner(self) -> dict[Any, np.ndarray]:
         return {} if self.test.owners is None else rows_by_owner(self.test.owners)
 
-    def of(self, examinee: Examinee) -> tuple[Data, np.ndarray]:
+    def of(self, tested_vehicle: TestedVehicle) -> tuple[Data, np.ndarray]:
         """The test rows under its name, or a part of its shard, or else rows like its own."""
         if isinstance(deal := self.shards, Deal):
-            place = examinee.vehicle % len(deal.shards)
+            place = tested_vehicle.vehicle % len(deal.shards)
             if deal.owners and deal.owners[place] in self._by_owner:
                 return self.test, self._by_owner[deal.owners[place]]
             if deal.held_out and len(deal.held_out[place]):
                 return self.train, deal.held_out[place]
-        return self.test, self._with_its_labels(examinee)
+        return self.test, self._with_its_labels(tested_vehicle)
 
-    def _with_its_labels(self, examinee: Examinee) -> np.ndarray:
+    def _with_its_labels(self, tested_vehicle: TestedVehicle) -> np.ndarray:
         """Each row of the test set is as likely as its class is common on this vehicle."""
         test, chances = self.test, np.ones(len(self.test))
         if test.has_labels:
-            counts = self.shards.label_counts(examinee.vehicle, examinee.samples, examinee.zone)
+            counts = self.shards.label_counts(
+                tested_vehicle.vehicle, tested_vehicle.samples, tested_vehicle.zone
+            )
             own = np.zeros(max(test.classes, self.train.classes))
             own[[self.train.labels[pool[0]] for pool in self.train.by_class]] = counts
             chances = own[test.labels] / np.bincount(test.labels)[test.labels]
         if not chances.any():
             raise InputError("evaluation: the test set has none of some vehicle's classes")
-        rng = stream(self.settings.seed, "own test", examinee.vehicle)
+        rng = stream(self.settings.seed, "own test", tested_vehicle.vehicle)
         return rng.choice(len(test), self.settings.evaluation.samples, p=chances / chances.sum())

@@ -9,17 +9,17 @@ import numpy as np
 from aptevs_flwr.federation.builtin import data
 from aptevs_flwr.federation.messages import Config, Instruction, Job, RecordNames, Update
 from aptevs_flwr.federation.private import PrivateArrays
-from aptevs_flwr.federation.problem import Exam, Examinee, Labels, Marks
-from aptevs_flwr.learning import datasets, models, tensors
-from aptevs_flwr.learning.data import Data
-from aptevs_flwr.learning.engines import initial_model
-from aptevs_flwr.learning.evaluation import Evaluator
-from aptevs_flwr.learning.judging import Metrics
-from aptevs_flwr.learning.layout import Layout, Named, digest
+from aptevs_flwr.federation.problem import Labels, Scores, Snapshot, TestedVehicle
+from aptevs_flwr.learning.data import datasets
+from aptevs_flwr.learning.data.base import Data
+from aptevs_flwr.learning.data.partitions import Deal
+from aptevs_flwr.learning.engines.choice import initial_model
+from aptevs_flwr.learning.engines.plain import built_optimizer, fastest_form
+from aptevs_flwr.learning.evaluation.base import Metrics
+from aptevs_flwr.learning.evaluation.evaluator import Evaluator
+from aptevs_flwr.learning.models import networks, tensors
+from aptevs_flwr.learning.models.layout import Layout, Named, Weights, digest
 from aptevs_flwr.learning.objectives import Goal, built_objective
-from aptevs_flwr.learning.partitions import Deal
-from aptevs_flwr.learning.plain import built_optimizer, fastest_form
-from aptevs_flwr.learning.trainer import Weights
 from aptevs_flwr.settings.schema import LIGHT_MODEL, PAPER_MODEL, Settings
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.support.seeding import stream
@@ -31,7 +31,7 @@ _SMALL_STEP = 0.001
 class BuiltinProblem:
     def __init__(self, settings: Settings, needs_training_set: bool) -> None:
         """A deployment's cloud can do without the training set, unless it must split it."""
-        device = models.pick_device(settings.device, trains_here=not settings.runtime.address)
+        device = networks.pick_device(settings.device, trains_here=not settings.runtime.address)
         test = data.load(settings, "test")
         self.data_digests = {"test": test.digest}
         train = self._training_set(settings, test, needs_training_set)
@@ -126,7 +126,7 @@ class BuiltinProblem:
             built_optimizer(settings.optimizer, list(self.module.parameters()), settings.train.lr)
         fewest = round(settings.fleet.samples * (1 - settings.fleet.samples_spread))
         fewest = min(settings.train.batch_size, *filter(None, sizes or [max(fewest, 1)]))
-        if fewest < 2 and models.needs_pairs(self.module, test.trial):
+        if fewest < 2 and networks.needs_pairs(self.module, test.trial):
             raise InputError(
                 "model: it cannot train on one sample; raise train.batch_size or fleet.samples"
             )
@@ -141,7 +141,8 @@ class BuiltinProblem:
             )
         return {
             "model.bits": bits or layout.model_bits,
-            "model.cycles_per_sample": cycles or models.cycles_per_sample(self.module, test.trial),
+            "model.cycles_per_sample": cycles
+            or networks.cycles_per_sample(self.module, test.trial),
         }
 
     def fit_config(self, round: int) -> Config:
@@ -156,14 +157,14 @@ class BuiltinProblem:
         arrays = [array + _SMALL_STEP if is_trained else array for array, is_trained in moves]
         return Update(arrays=arrays, samples=1, metrics={"loss": 1.0, "train_loss": 1.0}, loss=1.0)
 
-    def measure(self, exam: Exam) -> Marks:
-        model = self.job.layout.fitted_from(exam.weights, self._private.first)
-        return Marks(self._test(model), self._validation(model) if self._validation else None)
+    def measure(self, snapshot: Snapshot) -> Scores:
+        model = self.job.layout.fitted_from(snapshot.weights, self._private.first)
+        return Scores(self._test(model), self._validation(model) if self._validation else None)
 
-    def measure_vehicle(self, exam: Exam, examinee: Examinee) -> Metrics:
-        private = self._private.of(examinee.vehicle, exam.states)
-        evaluator = self._evaluator(*self._own_tests.of(examinee))
-        return evaluator(self.job.layout.fitted_from(exam.weights, private))
+    def measure_vehicle(self, snapshot: Snapshot, tested_vehicle: TestedVehicle) -> Metrics:
+        private = self._private.of(tested_vehicle.vehicle, snapshot.states)
+        evaluator = self._evaluator(*self._own_tests.of(tested_vehicle))
+        return evaluator(self.job.layout.fitted_from(snapshot.weights, private))
 
     def goal(self, metrics: Metrics) -> Goal:
         objective = self._objective

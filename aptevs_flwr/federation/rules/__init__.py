@@ -3,7 +3,7 @@
 from aptevs_flwr.federation.messages import Job
 from aptevs_flwr.federation.rules.flower import FlowerRule
 from aptevs_flwr.federation.rules.mean import Rule
-from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.learning.models.layout import Weights
 
 
 def built_rule(key: str, job: Job, weights: Weights, seed: int) -> Rule:

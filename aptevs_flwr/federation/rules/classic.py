@@ -9,7 +9,7 @@ from flwr.server.strategy import Strategy
 from aptevs_flwr.federation import wire
 from aptevs_flwr.federation.messages import Config, Instruction, Update
 from aptevs_flwr.federation.roles import FitProxy, Outcome
-from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.learning.models.layout import Weights
 
 
 class _Chosen(SimpleClientManager):
@@ -37,15 +37,15 @@ class ClassicApi:
         return client
 
     def configure(
-        self, evaluating: bool, number: int, usual: Instruction, clients: list[int]
+        self, evaluating: bool, number: int, default: Instruction, clients: list[int]
     ) -> dict[int, Instruction]:
         configure = self.strategy.configure_evaluate if evaluating else self.strategy.configure_fit
-        pairs = configure(number, ndarrays_to_parameters(usual.weights), _Chosen(clients))
+        pairs = configure(number, ndarrays_to_parameters(default.weights), _Chosen(clients))
         models = {id(ins.parameters): ins.parameters for _, ins in pairs}
         weights = {key: wire.weights_of(parameters) for key, parameters in models.items()}
         return {
             int(proxy.cid): Instruction(
-                weights=weights[id(ins.parameters)], config=usual.config | ins.config
+                weights=weights[id(ins.parameters)], config=default.config | ins.config
             )
             for proxy, ins in pairs
         }

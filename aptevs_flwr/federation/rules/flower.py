@@ -20,8 +20,7 @@ from aptevs_flwr.federation.rules import privacy, state
 from aptevs_flwr.federation.rules.classic import ClassicApi
 from aptevs_flwr.federation.rules.mean import PROXIMAL_KEYS, ROUND_KEYS, Rule
 from aptevs_flwr.federation.rules.message import MessageApi
-from aptevs_flwr.learning.layout import Role
-from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.learning.models.layout import Role, Weights
 from aptevs_flwr.settings import plugins
 from aptevs_flwr.support.errors import InputError, RunError, blame
 from aptevs_flwr.support.packing import pack, unpack
@@ -99,47 +98,47 @@ class FlowerRule(Rule):
         return filled
 
     def _configured(
-        self, evaluating: bool, number: int, usual: Instruction, clients: list[int]
+        self, evaluating: bool, number: int, default: Instruction, clients: list[int]
     ) -> dict[int, Instruction]:
-        shown = replace(usual, weights=self._shown(usual.weights))
+        shown = replace(default, weights=self._shown(default.weights))
         with self._running("evaluate" if evaluating else "configure"):
-            told = self.api.configure(evaluating, number, shown, clients)
-        models = {id(each.weights): each.weights for each in told.values()}
+            instructions = self.api.configure(evaluating, number, shown, clients)
+        models = {id(each.weights): each.weights for each in instructions.values()}
         for key, arrays in models.items():
-            models[key] = self._with_shown(usual.weights, arrays, "sends")
-            if all(map(np.array_equal, models[key], usual.weights)):
-                models[key] = usual.weights
+            models[key] = self._with_shown(default.weights, arrays, "sends")
+            if all(map(np.array_equal, models[key], default.weights)):
+                models[key] = default.weights
         # A vehicle's round is the cloud's, whichever rule stands between.
-        rounds = {key: usual.config[key] for key in ROUND_KEYS if key in usual.config}
+        rounds = {key: default.config[key] for key in ROUND_KEYS if key in default.config}
         return {
             client: Instruction(weights=models[id(each.weights)], config=each.config | rounds)
             for client in clients
-            if (each := told.get(client))
+            if (each := instructions.get(client))
         }
 
-    def instruct(self, usual: Instruction, clients: list[int]) -> dict[int, Instruction]:
-        told = self._configured(False, self.merges + 1, usual, clients)
+    def instruct(self, default: Instruction, clients: list[int]) -> dict[int, Instruction]:
+        instructions = self._configured(False, self.merges + 1, default, clients)
         self.is_configured = True
-        if len(told) < len(clients):
+        if len(instructions) < len(clients):
             self.notes.append(
                 f"{self.key} leaves out clients that the road has chosen. They are charged, and"
                 " count as rejected; choose with `scheduler` and `selection` instead"
             )
         if (obeyed := self.job.obeyed_keys) is not None:
-            asked = {key for each in told.values() for key in each.config}
+            asked = {key for each in instructions.values() for key in each.config}
             if ignored := sorted(asked - {*obeyed, *_FOR_LOGS, *PROXIMAL_KEYS}):
                 raise InputError(
                     f"{self.key} asks vehicles for {', '.join(ignored)}, and they obey only"
                     f" {' and '.join(obeyed)}"
                 )
-        return told
+        return instructions
 
-    def preview(self, usual: Instruction, clients: list[int]) -> dict[int, Instruction]:
+    def preview(self, default: Instruction, clients: list[int]) -> dict[int, Instruction]:
         if not self.may_tell_apart:
-            return super().preview(usual, clients)
-        spare = FlowerRule(self.key, self.job, usual.weights, self.seed)
+            return super().preview(default, clients)
+        spare = FlowerRule(self.key, self.job, default.weights, self.seed)
         spare.load_state_dict(unpack(pack(self.state_dict())))
-        return spare.instruct(usual, clients)
+        return spare.instruct(default, clients)
 
     def move_to(self, weights: Weights) -> None:
         """Flower's optimisers step from a copy of the model that they keep."""
@@ -204,10 +203,12 @@ class FlowerRule(Rule):
                 merged[place] = mean[place]
         return merged
 
-    def instruct_evaluation(self, usual: Instruction, clients: list[int]) -> dict[int, Instruction]:
+    def instruct_evaluation(
+        self, default: Instruction, clients: list[int]
+    ) -> dict[int, Instruction]:
         """The run needs a measure even where the strategy would skip it."""
-        told = self._configured(True, max(self.merges, 1), usual, clients)
-        return told or super().instruct_evaluation(usual, clients)
+        instructions = self._configured(True, max(self.merges, 1), default, clients)
+        return instructions or super().instruct_evaluation(default, clients)
 
     def merge_evaluation(self, results: dict[int, Update]) -> Config:
         with self._running("judge"):

@@ -8,7 +8,7 @@ from aptevs_flwr.federation import wire
 from aptevs_flwr.federation.aggregation import RunningMean
 from aptevs_flwr.federation.messages import Config, Instruction, RecordNames, Update
 from aptevs_flwr.federation.roles import FitProxy, Outcome
-from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.learning.models.layout import Weights
 from aptevs_flwr.timeline.events import Merge
 
 ROUND_KEYS = ("server-round", "server_round", "current_round")
@@ -35,12 +35,12 @@ class Rule:
         self.verdicts: dict[int, float] = {}  # on the clients of its last merge
         self._mean = RunningMean()  # of the merge under way
 
-    def instruct(self, usual: Instruction, clients: list[int]) -> dict[int, Instruction]:
-        return dict.fromkeys(clients, usual)
+    def instruct(self, default: Instruction, clients: list[int]) -> dict[int, Instruction]:
+        return dict.fromkeys(clients, default)
 
-    def preview(self, usual: Instruction, clients: list[int]) -> dict[int, Instruction]:
+    def preview(self, default: Instruction, clients: list[int]) -> dict[int, Instruction]:
         """What `instruct` would return now. It leaves the rule as it is."""
-        return dict.fromkeys(clients, usual)
+        return dict.fromkeys(clients, default)
 
     def move_to(self, weights: Weights) -> None:
         """Its next merge begins from these weights, and not from the result of its last."""
@@ -62,8 +62,10 @@ class Rule:
         self._mean = RunningMean()
         return merged or current.weights
 
-    def instruct_evaluation(self, usual: Instruction, clients: list[int]) -> dict[int, Instruction]:
-        return dict.fromkeys(clients, usual)
+    def instruct_evaluation(
+        self, default: Instruction, clients: list[int]
+    ) -> dict[int, Instruction]:
+        return dict.fromkeys(clients, default)
 
     def merge_evaluation(self, results: dict[int, Update]) -> Config:
         """Whatever it makes of the clients' metrics, other than their weighted mean."""

@@ -15,7 +15,7 @@ from aptevs_flwr.federation.messages import Config, Instruction, RecordNames, Up
 from aptevs_flwr.federation.roles import Outcome
 from aptevs_flwr.federation.rules.mean import ROUND_KEYS
 from aptevs_flwr.federation.rules.state import layers_of
-from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.learning.models.layout import Weights
 from aptevs_flwr.support.errors import RunError
 from aptevs_flwr.support.internals import allow_messages
 
@@ -90,15 +90,15 @@ class MessageApi:
         return [record[name].numpy() for name in order]
 
     def configure(
-        self, evaluating: bool, number: int, usual: Instruction, clients: list[int]
+        self, evaluating: bool, number: int, default: Instruction, clients: list[int]
     ) -> dict[int, Instruction]:
         allow_messages()
         kind = "evaluate" if evaluating else "train"
-        given = usual.config | self.written[kind]
+        given = default.config | self.written[kind]
         config, grid = ConfigRecord(dict(given)), _ChosenGrid(clients)
         configure = getattr(self.strategy, f"configure_{kind}")
         with _taking_everyone(self.strategy):
-            messages = list(configure(number, self._record(usual.weights), config, grid))
+            messages = list(configure(number, self._record(default.weights), config, grid))
         self.written[kind] |= {
             key: value
             for key, value in config.items()

@@ -11,7 +11,7 @@ from aptevs_flwr.federation import wire
 from aptevs_flwr.federation.aggregation import change_norm, weighted_mean
 from aptevs_flwr.federation.roles import Outcome
 from aptevs_flwr.federation.rules.state import layers_of
-from aptevs_flwr.learning.trainer import Weights
+from aptevs_flwr.learning.models.layout import Weights
 from aptevs_flwr.support.errors import RunError
 
 _CLIENT_SIDE = (

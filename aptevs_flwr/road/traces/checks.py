@@ -41,7 +41,7 @@ def _of_speeds(trace: Trace) -> Iterator[str]:
     )
 
 
-def contradictions(trace: Trace, told: TraceLayout) -> Iterator[str]:
+def contradictions(trace: Trace, options: TraceLayout) -> Iterator[str]:
     source = trace.source
     if source.has_ids and len(trace.names) == trace.fixes:
         others = " or ".join(f"traffic.columns.id={name}" for name in source.other_ids or ["NAME"])
@@ -52,7 +52,7 @@ def contradictions(trace: Trace, told: TraceLayout) -> Iterator[str]:
             f"most steps are faster than {FASTEST_MPS} m/s. Set {remedy}traffic.units.time (d for a"
             " spreadsheet's days), traffic.units.position or traffic.columns.id"
         )
-    elif not source.has_ids and (trace.jumps or trace.doubles) and told.columns.id is None:
+    elif not source.has_ids and (trace.jumps or trace.doubles) and options.columns.id is None:
         yield "it has no ids, yet it jumps from place to place; set traffic.columns.id, or =none"
     if not source.states_time and trace.top_mps() < _CRAWL_MPS and trace.farthest_m() > _FAR_M:
         yield f"no vehicle ever passes {_CRAWL_MPS} m/s; set traffic.units.time=ms, us, ns or s"

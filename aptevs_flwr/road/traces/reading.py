@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from aptevs_flwr.road.traces import checks, fcd, ns2, table
-from aptevs_flwr.road.traces.samples import MAX_BYTES, MAX_SAMPLES, Samples, told_scales
+from aptevs_flwr.road.traces.samples import MAX_BYTES, MAX_SAMPLES, Samples, given_scales
 from aptevs_flwr.road.traces.trace import Trace
 from aptevs_flwr.settings.schema import TraceLayout
 from aptevs_flwr.tables import degrees, files, times
@@ -16,8 +16,8 @@ _PACKED_MIDNIGHT = 240_000
 _MOVING_MPS = 0.1
 
 
-def _samples(path: Path, told: TraceLayout) -> Iterator[Samples]:
-    head, scales = files.head_of(path, MAX_BYTES), told_scales(told)
+def _samples(path: Path, options: TraceLayout) -> Iterator[Samples]:
+    head, scales = files.head_of(path, MAX_BYTES), given_scales(options)
     if head.startswith("PAR1") and parquet_file(path).metadata.num_rows > MAX_SAMPLES:
         raise ValueError(f"it has more than {MAX_SAMPLES:,} samples, the limit")
     if head.lstrip().startswith("<"):
@@ -27,7 +27,7 @@ def _samples(path: Path, told: TraceLayout) -> Iterator[Samples]:
         with files.lines_of(path, MAX_BYTES) as lines:
             yield from ns2.read(lines, scales)
     else:
-        yield from table.read(path, head, told)
+        yield from table.read(path, head, options)
 
 
 def _in_degrees(chunks: Iterator[Samples], coordinates: str) -> Iterator[Samples]:
@@ -46,18 +46,18 @@ def _in_degrees(chunks: Iterator[Samples], coordinates: str) -> Iterator[Samples
         yield chunk._replace(x=lon, y=lat, source=source)
 
 
-def _revised(trace: Trace, told: TraceLayout) -> TraceLayout:
+def _revised(trace: Trace, options: TraceLayout) -> TraceLayout:
     """What a first reading shows of the file's clock and its coordinates."""
     is_packed = not trace.source.states_time and times.is_packed_clock(
-        trace.moments_s(_PACKED_MIDNIGHT), refuses_doubt=told.contradictions == "refuse"
+        trace.moments_s(_PACKED_MIDNIGHT), refuses_doubt=options.contradictions == "refuse"
     )
     if is_packed:
-        return told.model_copy(update={"time_format": times.PACKED_CLOCK})
-    if told.coordinates != "auto" or not trace.looks_like_degrees():
-        return told
+        return options.model_copy(update={"time_format": times.PACKED_CLOCK})
+    if options.coordinates != "auto" or not trace.looks_like_degrees():
+        return options
     # In metres it would barely move. Only its own speeds can say that it does more than that.
-    if trace.stated_mps > _MOVING_MPS or told.contradictions == "note":
-        return told.model_copy(update={"coordinates": "lonlat"})
+    if trace.stated_mps > _MOVING_MPS or options.contradictions == "note":
+        return options.model_copy(update={"coordinates": "lonlat"})
     raise ValueError(
         "its x and y may be longitude and latitude, since in metres nothing would move faster than"
         " 2 cm/s; set traffic.coordinates=lonlat or traffic.coordinates=metres"
@@ -65,19 +65,19 @@ def _revised(trace: Trace, told: TraceLayout) -> TraceLayout:
 
 
 @lru_cache(maxsize=1)
-def _read(path: Path, told: TraceLayout, stamp: int) -> Trace:
-    trace = Trace(_in_degrees(_samples(path, told), told.coordinates))
-    if (revised := _revised(trace, told)) != told:
+def _read(path: Path, options: TraceLayout, stamp: int) -> Trace:
+    trace = Trace(_in_degrees(_samples(path, options), options.coordinates))
+    if (revised := _revised(trace, options)) != options:
         del trace  # or two would be in memory at once
         return _read(path, revised, stamp)
-    for contradiction in checks.contradictions(trace, told):
-        if told.contradictions == "refuse":
+    for contradiction in checks.contradictions(trace, options):
+        if options.contradictions == "refuse":
             raise ValueError(f"{contradiction}. traffic.contradictions=note reads it all the same")
         trace.notes.append(contradiction)
     return trace
 
 
-def read_trace(path: Path, **told: Any) -> Trace:
+def read_trace(path: Path, **options: Any) -> Trace:
     """It may be told any key of `TraceLayout`."""
     with files.worded(str(path)):
-        return _read(path, TraceLayout(**told), path.stat().st_mtime_ns)
+        return _read(path, TraceLayout(**options), path.stat().st_mtime_ns)

@@ -24,8 +24,8 @@ class Replay:
 
     def __init__(self, settings: TraceTraffic) -> None:
         self.settings = settings
-        told = {key: getattr(settings, key) for key in TraceLayout.model_fields}
-        self.trace = read_trace(Path(settings.file), **told)
+        options = {key: getattr(settings, key) for key in TraceLayout.model_fields}
+        self.trace = read_trace(Path(settings.file), **options)
         name = Path(settings.file).name
         self.notes = [understood(name, self.trace.describe())]
         self.notes += [f"{name}: {note}" for note in self.trace.notes]

@@ -42,9 +42,11 @@ class Samples(NamedTuple):
     fault: str = ""  # where its first row without a time or a position stands
 
 
-def told_scales(told: TraceLayout) -> dict[str, float]:
+def given_scales(options: TraceLayout) -> dict[str, float]:
     scales = {
-        "time": 1 / told.frame_rate if told.frame_rate else units.TIME.get(told.units.time or ""),
-        "speed": units.SPEED.get(told.units.speed or ""),
-    } | dict.fromkeys("xy", units.LENGTH.get(told.units.position or ""))
+        "time": 1 / options.frame_rate
+        if options.frame_rate
+        else units.TIME.get(options.units.time or ""),
+        "speed": units.SPEED.get(options.units.speed or ""),
+    } | dict.fromkeys("xy", units.LENGTH.get(options.units.position or ""))
     return {key: scale for key, scale in scales.items() if scale}

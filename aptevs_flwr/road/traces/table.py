@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from aptevs_flwr.road.traces.samples import MAX_BYTES, Samples, Source, told_scales
+from aptevs_flwr.road.traces.samples import MAX_BYTES, Samples, Source, given_scales
 from aptevs_flwr.settings.schema import TraceLayout
 from aptevs_flwr.tables import columns, units
 from aptevs_flwr.tables.cells import as_text, numbers_of, shown
@@ -44,20 +44,20 @@ def _candidates(header: list[str]) -> tuple[dict[str, list[Column]], bool]:
     return found, degrees
 
 
-def _known_in(header: list[str], told: TraceLayout) -> int:
+def _known_in(header: list[str], options: TraceLayout) -> int:
     found, names = _candidates(header)[0], set(map(units.plain, header))
-    named = sum(units.plain(name) in names for _, name in told.columns if name)
+    named = sum(units.plain(name) in names for _, name in options.columns if name)
     return named + sum(bool(found[key]) for key in (*_NEEDED, "id", "frame"))
 
 
 class _Layout:
     """Which column holds what, and in which unit."""
 
-    def __init__(self, table: Table, told: TraceLayout) -> None:
-        self.table, self.told = table, told
+    def __init__(self, table: Table, options: TraceLayout) -> None:
+        self.table, self.options = table, options
         found, self.degrees = _candidates(table.header)
         self.other_ids = [column.name for column in found["id"][1:]]
-        for key, name in told.columns:
+        for key, name in options.columns:
             if name:
                 place = None if name == _NONE else table.place_of(name, f"traffic.columns.{key}")
                 known = _UNITS.get(key, {})
@@ -66,24 +66,24 @@ class _Layout:
                     [] if place is None else own or [columns.named(table.header, place, known)]
                 )
         self.columns = {k: one for k, each in found.items() if (one := columns.first_of(each))}
-        if told.columns.y and (y := self.columns.get("y")):
+        if options.columns.y and (y := self.columns.get("y")):
             self.degrees = not {"lat", "latitude", *units.ANGLE}.isdisjoint(
                 columns.words_of(y.name)
             )
         names = {units.plain(column.name) for column in self.columns.values()}
         self.is_ngsim = "localx" in names and not names.isdisjoint({"globaltime", "frameid"})
-        self.scales = (_NGSIM_SCALES if self.is_ngsim else {}) | told_scales(told)
+        self.scales = (_NGSIM_SCALES if self.is_ngsim else {}) | given_scales(options)
         self._count_frames()
         self._check_whole()
-        for key in (self.columns.keys() & _UNITS.keys()) - told_scales(told).keys():
+        for key in (self.columns.keys() & _UNITS.keys()) - given_scales(options).keys():
             if scale := self.columns[key].scale(_UNITS[key], f"traffic.units.{_UNIT_KEYS[key]}"):
                 self.scales[key] = scale
 
     def _count_frames(self) -> None:
-        counts = self.told.frame_rate or (self.is_ngsim and "time" not in self.columns)
-        if counts and "frame" in self.columns and not self.told.columns.time:
+        counts = self.options.frame_rate or (self.is_ngsim and "time" not in self.columns)
+        if counts and "frame" in self.columns and not self.options.columns.time:
             self.columns["time"] = self.columns["frame"]
-            self.scales["time"] = 1 / (self.told.frame_rate or 10)
+            self.scales["time"] = 1 / (self.options.frame_rate or 10)
 
     def _check_whole(self) -> None:
         missing = [key for key in _NEEDED if key not in self.columns]
@@ -99,7 +99,7 @@ class _Layout:
             )
         if (
             "id" not in self.columns
-            and self.told.columns.id != _NONE
+            and self.options.columns.id != _NONE
             and (ids := self._maybe_ids())
         ):
             choices = " or ".join(f"traffic.columns.id={name}" for name in [*ids[:4], _NONE])
@@ -121,7 +121,7 @@ class _Layout:
 def _vehicle_rows(layout: _Layout) -> Iterator[pd.DataFrame]:
     """Without repeated headers, persons, containers and other locations."""
     places = {key: column.place for key, column in layout.columns.items()}
-    has_lanes, wanted, seen = False, (layout.told.location or "").lower(), set[str]()
+    has_lanes, wanted, seen = False, (layout.options.location or "").lower(), set[str]()
     for rows in layout.table.chunks(places, text=("id", "date")):
         # SUMO lists walkers in the vehicles' columns, with a road where a vehicle has a lane.
         if "type" in rows:
@@ -167,7 +167,7 @@ def _first_fault(rows: pd.DataFrame, values: dict[str, np.ndarray]) -> str:
 
 
 def _described(layout: _Layout, key: str, clock: Clock) -> Source:
-    told, names = layout.told, {k: column.name for k, column in layout.columns.items()}
+    options, names = layout.options, {k: column.name for k, column in layout.columns.items()}
     words = [
         f"time from {names[key]}",
         f"id from {names['id']}" if "id" in names else "one vehicle",
@@ -182,20 +182,22 @@ def _described(layout: _Layout, key: str, clock: Clock) -> Source:
         has_ids="id" in names,
         other_ids=tuple(layout.other_ids),
         states_time=not clock.is_inferred,
-        states_speed="speed" in layout.scales or bool(told.units.speed),
+        states_speed="speed" in layout.scales or bool(options.units.speed),
     )
 
 
-def read(path: Path, head: str, told: TraceLayout) -> Iterator[Samples]:
+def read(path: Path, head: str, options: TraceLayout) -> Iterator[Samples]:
     first = next((line for line in head.splitlines() if line.strip()), "")
-    if not told.header and _NGSIM_ROW.fullmatch(first):
-        told = told.model_copy(update={"header": (_NGSIM + [""] * 12)[: len(first.split())]})
-    layout = _Layout(find_table(path, MAX_BYTES, lambda h: _known_in(h, told), told.header), told)
+    if not options.header and _NGSIM_ROW.fullmatch(first):
+        options = options.model_copy(update={"header": (_NGSIM + [""] * 12)[: len(first.split())]})
+    layout = _Layout(
+        find_table(path, MAX_BYTES, lambda h: _known_in(h, options), options.header), options
+    )
     key, is_ngsim = "", layout.is_ngsim or None
     for rows in _vehicle_rows(layout):
         if not key:
             key = _clock_column(rows, layout)
-            clock = Clock(layout.scales.get(key), told.time_format, is_ngsim)
+            clock = Clock(layout.scales.get(key), options.time_format, is_ngsim)
         cells = rows[key]
         if "date" in rows and as_text(cells[:9]).str.fullmatch(r"\d\d?:\d\d[\d:.]*").any():
             cells = as_text(rows["date"]) + " " + as_text(cells)

@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import nn
 from torch.optim.adam import adam
 
-from aptevs_flwr.learning.tensors import get_weights, set_weights
+from aptevs_flwr.learning.models.tensors import get_weights, set_weights
 from aptevs_flwr.settings.schema import Count, Positive, Section
 
 

@@ -1,0 +1,1 @@
+"""Reading datasets, and dealing their rows among the vehicles."""

@@ -1,0 +1,1 @@
+"""Local training. `choice.py` picks one engine for a run."""

@@ -1,0 +1,1 @@
+"""Testing a model on held-out data."""

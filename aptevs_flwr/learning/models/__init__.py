@@ -1,0 +1,1 @@
+"""The built-in networks, and the named arrays of any model."""

@@ -1,0 +1,1 @@
+"""What happens to a model on a vehicle, before and after it trains."""

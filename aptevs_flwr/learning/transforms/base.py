@@ -1,0 +1,104 @@
+"""Transforms: whatever happens to a model on a vehicle, before and after the fit itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from aptevs_flwr.learning.data.shards import DataEdit
+from aptevs_flwr.learning.models.layout import Layout, Weights
+
+
+def _alone(make: Callable[[np.random.Generator], Any]) -> Any:
+    return make(np.random.default_rng(0))
+
+
+@dataclass(kw_only=True)
+class VehicleFit:
+    """One vehicle's fit, as each transform meets it. docs/transforms.md describes the fields."""
+
+    vehicle: int
+    round: int
+    layout: Layout
+    start: Weights  # read-only arrays, which other vehicles share
+    config: dict[str, Any]
+    steps: int
+    bits_per_value: int
+    participation: float  # the share of the connected vehicles that work at once
+    classes: int = 0  # of a built-in vehicle's labels
+    edit_data: DataEdit | None = None
+    gradient_offset: Weights | None = None  # for each trained array, at every step
+    weights: Weights = field(default_factory=list)  # from the end of training on
+    metrics: dict[str, Any] = field(default_factory=dict)
+    state: Any = None  # what the transform at work left here at this vehicle's last fit
+    sent: Weights = field(default_factory=list)  # `start` as the edge holds it
+    _generator: Callable[[], np.random.Generator] = field(default=np.random.default_rng, repr=False)
+    _for_all: Callable[[Any], Any] = field(default=_alone, repr=False)
+    _attacks: bool = field(default=False, repr=False)
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """Of this transform, vehicle and fit alone."""
+        return self._generator()
+
+    def for_all(self, make: Callable[[np.random.Generator], Any]) -> Any:
+        """Calls `make` once for the vehicles that were sent the same arrays at the same moment."""
+        return self._for_all(make)
+
+    def change(self, places: list[int]) -> np.ndarray:
+        """How far the arrays at these places have moved, as one flat array."""
+        return np.concatenate([(self.weights[i] - self.start[i]).ravel() for i in places])
+
+    def set_change(self, places: list[int], change: np.ndarray) -> None:
+        parts = np.split(change, np.cumsum([self.start[place].size for place in places])[:-1])
+        for place, part in zip(places, parts, strict=True):
+            start = self.start[place]
+            self.weights[place] = np.asarray(start + part.reshape(start.shape), start.dtype)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size:
+    """What a message is charged. Its bits may be arrays, with one value for each vehicle."""
+
+    trained_bits: Any
+    auxiliary_bits: Any
+    other_bits: Any  # buffers, and whatever a transform adds
+    trained_count: float  # of numbers
+    auxiliary_count: float
+    bits_per_value: np.ndarray  # as granted to each vehicle
+
+
+class Transform:
+    """Every process builds its own, so what must last goes into `fit.state`."""
+
+    keeps_state = True  # False spares messages, and forbids `fit.state`
+    steers_training = False  # whether it sets `fit.gradient_offset`
+    edits_data = False  # whether it sets `fit.edit_data`
+
+    def check(self, layout: Layout) -> None:
+        """Raises an InputError if it cannot work on this model."""
+
+    def auxiliary(self, layout: Layout, weights: Weights) -> dict[str, np.ndarray]:
+        """The first values of its own arrays, which then travel with the model."""
+        return {}
+
+    def before_fit(self, fit: VehicleFit) -> None:
+        """May replace `fit.start`."""
+
+    def after_fit(self, fit: VehicleFit) -> None:
+        """May replace arrays of `fit.weights`, and add to `fit.metrics`."""
+
+    def after_upload(self, fit: VehicleFit) -> None:
+        """As `after_fit`, but once the codec has worked: what the edge makes of the update."""
+
+    def account(self, fits: np.ndarray) -> dict[str, np.ndarray]:
+        """Columns of vehicles.csv, from the fits that each began. The summary gets the largest."""
+        return {}
+
+    def download_size(self, size: Size) -> Size:
+        return size
+
+    def upload_size(self, size: Size) -> Size:
+        """Time is settled before training, so the size cannot depend on the update."""
+        return size
