@@ -23,7 +23,8 @@ def _fill_cache(settings: Settings, parent: int) -> None:
 
 def _is_worthwhile(settings: Settings) -> bool:
     """Where the round is slow, reads no file, runs nobody's code, and its charges are known."""
-    channel, model = settings.channel, settings.model
+    channel = settings.channel
+    model = settings.model
     is_slow = (channel.factory or "").startswith("aptevs_flwr.road.channels.nr.")
     is_generated = settings.traffic.kind in ("poisson", "ring")
     is_known = bool(model.bits and model.cycles_per_sample) and not settings.app

@@ -47,7 +47,8 @@ class Finding:
 
 def _made_up_images() -> Path:
     """Of Fashion-MNIST's shape, so that a check needs no download."""
-    folder, rng = cache_home() / "aptevs" / "check", np.random.default_rng(0)
+    folder = cache_home() / "aptevs" / "check"
+    rng = np.random.default_rng(0)
     folder.mkdir(parents=True, exist_ok=True)
     patterns = rng.uniform(0, 160, (10, 28, 28))
     for split, count in (("train", 1000), ("t10k", 200)):
@@ -79,7 +80,9 @@ class _Bench:
     """Plays the runs. Another process would import the user's modules anew, and so does this."""
 
     def __init__(self, settings: Settings, scratch: Path) -> None:
-        self.settings, self.scratch, self.count = settings, scratch, 0
+        self.settings = settings
+        self.scratch = scratch
+        self.count = 0
         code = sources.code_of(settings.as_dict())
         self.modules = {_module_of(file) for digests in code.values() for file in digests}
 
@@ -96,7 +99,8 @@ class _Bench:
         """`is_split` gives edges and vehicles another copy of the modules than the cloud has."""
         if anew:
             self.forget_modules()
-        settings, path = self.settings.replace(changes), self._folder()
+        settings = self.settings.replace(changes)
+        path = self._folder()
         runs.check_machine(settings)
         experiment = launch.prepare(settings)
         if is_split:
@@ -180,7 +184,8 @@ def _findings(bench: _Bench) -> Iterator[Finding]:
 
 def check(request: Request, config_dir: Path | None = None) -> str:
     """Raises an InputError with the findings, if there are any."""
-    settings, findings = _settings(request, config_dir), list[Finding]()
+    settings = _settings(request, config_dir)
+    findings = list[Finding]()
     with tempfile.TemporaryDirectory() as scratch, _modules_restored():
         try:
             findings += _findings(_Bench(settings, Path(scratch)))

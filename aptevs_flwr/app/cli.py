@@ -210,7 +210,9 @@ def _add_roles(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
             parser.add_argument(flag, type=int, help=argparse.SUPPRESS)
         return parser
 
-    cloud, edge, road = "127.0.0.1:9091", "127.0.0.1:9092", "127.0.0.1:9090"
+    cloud = "127.0.0.1:9091"
+    edge = "127.0.0.1:9092"
+    road = "127.0.0.1:9090"
     prepare = role("prepare", "check the settings, fetch the data, make the secrets")
     prepare.add_argument("overrides", nargs="*", metavar="key=value")
     commands.add_parser("preflight").set_defaults(action=_role, parent=None)  # the supervisor's

@@ -79,7 +79,8 @@ class SchedulingEnv(gymnasium.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Without a seed, the first episode takes any that the settings name. Others draw one."""
-        seed, self._first_seed = self._first_seed if seed is None else seed, None
+        seed = self._first_seed if seed is None else seed
+        self._first_seed = None
         super().reset(seed=seed)
         seed = int(self.np_random.integers(2**31) if seed is None else seed)
         self._experiment = self._begin(self._settings.replace({"seed": seed}))
@@ -94,7 +95,8 @@ class SchedulingEnv(gymnasium.Env[Any, Any]):
         if action not in self.action_space:
             raise gymnasium.error.InvalidAction(f"{action!r} is not in {self.action_space}")
         self._agent.action = action
-        row, ending = self._play_round(), self._experiment.stop_reason
+        row = self._play_round()
+        ending = self._experiment.stop_reason
         seen = self._agent.observe(self._experiment.observation)
         return seen, row["reward"], ending == "target", ending not in (None, "target"), row
 

@@ -38,11 +38,9 @@ def cloud(grid: Grid, context: Context) -> None:
         send = grids.sender(grid, sorted(grid.get_node_ids()), settings.runtime.round_timeout_s)
         CloudServer(CloudStrategy(experiment, listener), send).play()
 
-    experiment, path, progress = (
-        Experiment(settings),
-        runs.folder_to_continue(settings),
-        ConsoleProgress(),
-    )
+    experiment = Experiment(settings)
+    path = runs.folder_to_continue(settings)
+    progress = ConsoleProgress()
     with files.exclusive(path):
         launch.continue_run(experiment, settings, path, progress, play)
     progress.show_summary(path)

@@ -43,7 +43,8 @@ class Finding:
 def _trace(inspection: Inspection) -> Finding:
     settings = inspection.settings("traffic.file", traffic="trace")
     assert settings.traffic.kind == "trace"
-    replay, road = Replay(settings.traffic), settings.road
+    replay = Replay(settings.traffic)
+    road = settings.road
     lines = [replay.notes[0], *filter(None, [road.sites_reading])]
     if inspection.figure or road.sites:
         cells = replay.cells(road)
@@ -102,7 +103,8 @@ def _kinds_to_try(inspection: Inspection) -> list[str]:
 def inspect(inspection: Inspection, kind: str | None) -> Finding:
     """A drive test may be both a trace and a table of rates."""
     found: list[Finding] = []
-    refusals, misfits = list[InputError](), list[InputError]()
+    refusals = list[InputError]()
+    misfits = list[InputError]()
     for each in [kind] if kind else _kinds_to_try(inspection):
         if each == "sites" and (found or refusals):  # any trace has places too
             break

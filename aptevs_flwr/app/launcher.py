@@ -87,7 +87,9 @@ def time_left_text(elapsed_s: float, finished: int, waiting: int) -> str:
 @contextmanager
 def showing(jobs: list[Path], total: int) -> Iterator[None]:
     """Follows the jobs through their folders, which works with any launcher."""
-    console, stop, waiting = progress.console(), threading.Event(), list(jobs)
+    console = progress.console()
+    stop = threading.Event()
+    waiting = list(jobs)
     bar = progress.live_bar(console)
     task = bar.add_task("starting", total=total)
     noted: set[str] = set()
@@ -170,7 +172,8 @@ def launch_until_done(
     path: Path, jobs: list[Path], launcher: Request, changes: Request
 ) -> dict[str, str]:
     """When one of joblib's workers dies, it kills the others. Only the first one's job fails."""
-    word_exits, died = process_executor.get_exitcodes_terminated_worker, dict[str, int]()
+    word_exits = process_executor.get_exitcodes_terminated_worker
+    died = dict[str, int]()
 
     def note_exits(workers: dict[int, Any]) -> str:
         text = word_exits(workers)

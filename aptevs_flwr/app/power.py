@@ -23,7 +23,8 @@ def _from_rapl(system: Path) -> Callable[[], float] | None:
         now = [time.monotonic(), *(_number(zone / "energy_uj") for zone in zones)]
         spans = (_number(zone / "max_energy_range_uj") for zone in zones)
         used = sum((b - a) % span for a, b, span in zip(last[1:], now[1:], spans, strict=True))
-        seconds, last[:] = now[0] - last[0], now
+        seconds = now[0] - last[0]
+        last[:] = now
         return used / 1e6 / seconds
 
     return watts if zones else None

@@ -20,7 +20,9 @@ from aptevs_flwr.support.errors import InputError, writing_to
 from aptevs_flwr.tables.devices import read_devices
 from aptevs_flwr.timeline.events import PlannedFit
 
-_FITTED, _CHECKED = (0.1, 0.5, 2), (0.25, 1, 4)  # shares of the configured steps
+# Shares of the configured steps.
+_FITTED = (0.1, 0.5, 2)
+_CHECKED = (0.25, 1, 4)
 _FEWEST_REPEATS = 3
 
 
@@ -28,7 +30,8 @@ class _Bench:
     """The first vehicle that has data, on one thread."""
 
     def __init__(self, experiment: Experiment) -> None:
-        self.experiment, self.host = experiment, VehicleClient()
+        self.experiment = experiment
+        self.host = VehicleClient()
         settings = experiment.settings
         sizes = equipment(
             settings.fleet, settings.seed, np.arange(len(settings.fleet.sizes or "1"))
@@ -57,10 +60,8 @@ class _Bench:
         )
         instruction = Instruction(weights=experiment.weights, config=experiment.fit_config(1, 0))
         context = RoundContext(job=experiment.job, edge=0, round=1, participation=1, threads=1)
-        assignment, started_s = (
-            Assignment(planned=fit, instruction=instruction, pull=None, state=None),
-            time.perf_counter(),
-        )
+        assignment = Assignment(planned=fit, instruction=instruction, pull=None, state=None)
+        started_s = time.perf_counter()
         self.host.train(HostInstruction(context=context, slot=0, assignments=[assignment]))
         return time.perf_counter() - started_s
 
@@ -71,7 +72,9 @@ def _timed(
     """Each count's median time, and the mean power. Counts take turns, so that drift hits all."""
     bench.seconds(counts[0])  # loads the data and the kernels
     times_s: dict[int, list[float]] = {steps: [] for steps in counts}
-    energy_j, end_s, _ = 0.0, time.monotonic() + seconds, watts()
+    energy_j = 0.0
+    end_s = time.monotonic() + seconds
+    _ = watts()
     while time.monotonic() < end_s or len(times_s[counts[0]]) < _FEWEST_REPEATS:
         for steps in counts:
             times_s[steps].append(bench.seconds(steps))
@@ -106,7 +109,8 @@ def profile(settings: Settings, name: str, out: Path, power_w: float | None, sec
         )
     others = read_devices(out) if out.exists() else []
     blank = {"name": name, "share": 1, "cpu_hz": 1, "power_w": 1 if power_w is None else power_w}
-    device, bench = validate(Device, blank), _Bench(launch.prepare(settings))
+    device = validate(Device, blank)
+    bench = _Bench(launch.prepare(settings))
     sets_steps = bench.experiment.job.sets_steps
     fitted = bench.steps_for(_FITTED if sets_steps else (1,))
     checked = [steps for steps in bench.steps_for(_CHECKED * sets_steps) if steps not in fitted]

@@ -51,7 +51,9 @@ def _serve(
         except Exception as error:
             link.set_exception(error)
 
-    links, joined, heard = dict[str, Future[bool]](), set[str](), time.monotonic()
+    links = dict[str, Future[bool]]()
+    joined = set[str]()
+    heard = time.monotonic()
     while time.monotonic() < heard + patience_s:
         if joined:
             heard = time.monotonic()
@@ -101,7 +103,8 @@ def prepare(args: Namespace) -> None:
 def road(args: Namespace) -> None:
     from aptevs_flwr.runtimes.processes.road_http import RoadServer
 
-    server, (host, port) = RoadServer(Credentials(args.secrets)), _split(args.listen)
+    server = RoadServer(Credentials(args.secrets))
+    (host, port) = _split(args.listen)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
@@ -133,7 +136,8 @@ def cloud(args: Namespace) -> None:
 
     _split(args.listen), _split(args.road)
     settings = _settings(args)
-    credentials, path = Credentials(args.secrets), runs.folder_to_continue(settings)
+    credentials = Credentials(args.secrets)
+    path = runs.folder_to_continue(settings)
     threading.Thread(target=_beat, args=[path], daemon=True).start()
     edges = Edges(credentials, settings.edge_count, settings.runtime)
     progress = PipedProgress(args.pipe) if args.parent else ConsoleProgress()

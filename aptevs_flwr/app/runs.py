@@ -24,7 +24,8 @@ _ELSEWHERE = {"local": Use(0), "ray": Use.REMOTE, "processes": KINDS}
 
 
 def check_machine(settings: Settings) -> None:
-    runtime, cores = settings.runtime, usable_cores()
+    runtime = settings.runtime
+    cores = usable_cores()
     # Two always pass, so that a one-core machine can still show that the count changes nothing.
     if not runtime.address and settings.workers > max(cores, 2):
         raise InputError(f"runtime.workers={runtime.workers}: this machine has {cores} cores")
@@ -61,7 +62,8 @@ def _checked(settings: Settings, path: Path | None) -> Callable[[Path, RunProgre
 def start(settings: Settings, progress: RunProgress) -> Path:
     if settings.out:
         files.refuse_occupied(Path(settings.out))
-    play, path = _checked(settings, None), files.new_folder(settings.out)
+    play = _checked(settings, None)
+    path = files.new_folder(settings.out)
     with files.exclusive(path):
         files.refuse_occupied(path)
         play(path, progress)
@@ -114,7 +116,8 @@ def settings_to_continue(request: Request) -> Settings:
     stored = RunFolder(Path(settings.out)).read_settings()
     if request.keys() <= {"out", "runtime"}:
         return stored
-    before, now = flatten(stored.as_dict()), flatten(settings.as_dict())
+    before = flatten(stored.as_dict())
+    now = flatten(settings.as_dict())
     unknown = (
         flatten(compose(NOTHING).as_dict()).keys() - before.keys()
     )  # to the release that stored it

@@ -122,7 +122,8 @@ def search(request: Request, config_dir: Path | None) -> Path:
     """Runs every trial, and returns the sweep's folder."""
     plan = _Search(request, config_dir)
     path = files.new_folder(plan.base.out)
-    total, at_once = plan.options.n_trials, plan.options.n_jobs
+    total = plan.options.n_trials
+    at_once = plan.options.n_jobs
     costs: dict[Request, float] = {}
     with files.exclusive(path):
         for done in range(0, total, at_once):

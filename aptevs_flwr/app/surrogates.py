@@ -32,7 +32,8 @@ def _write(out: Path, document: BaseModel) -> None:
 @fixed_arithmetic()
 def fit(folders: Sequence[Path], out: Path) -> str:
     _check_free(out)
-    runs, lines = list[Run](), list[str]()
+    runs = list[Run]()
+    lines = list[str]()
     for found in map(read_folder, folders):
         runs += found.runs.values() if isinstance(found, Sweep) else [found]
         lines += [f"Skipped: {reason}" for reason in getattr(found, "skipped", {}).values()]

@@ -108,7 +108,8 @@ def extend(path: Path, further: Request, config_dir: Path | None = None) -> None
         )
         candidates = grown(list(manifest.jobs.values()), further)
         known = {identity(job, further) for job in stored.values()}
-        jobs, settings = [], []
+        jobs = []
+        settings = []
         for job, each in zip(candidates, settings_of_jobs(manifest, candidates), strict=True):
             if identity(each, further) not in known:
                 known.add(identity(each, further))
@@ -120,7 +121,8 @@ def extend(path: Path, further: Request, config_dir: Path | None = None) -> None
 
 def _apply_to_finished(job: Path, changes: Request) -> None:
     """One that a lower limit stopped is opened again. One within the new limits takes them."""
-    summary, settings = files.read_summary(job), runs.resumed_settings(job, changes)
+    summary = files.read_summary(job)
+    settings = runs.resumed_settings(job, changes)
     stop = settings.stop
     room = {
         "max_rounds": stop.max_rounds - summary["rounds"],

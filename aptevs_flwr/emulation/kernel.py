@@ -14,7 +14,9 @@ from pathlib import Path
 
 from aptevs_flwr.emulation.script import Rates
 
-_NEW_NETWORK, _NEW_USER, _SET_DEATH_SIGNAL = 0x40000000, 0x10000000, 1
+_NEW_NETWORK = 0x40000000
+_NEW_USER = 0x10000000
+_SET_DEATH_SIGNAL = 1
 _FRAME_BYTES = 1600
 _BURST_S = 0.004  # that the bucket holds, so that a late timer loses nothing
 _QUEUE_BYTES = 1 << 20
@@ -34,7 +36,8 @@ def enter_own_network() -> None:
     """It has no link to any other. A user without the right gets a user namespace too."""
     if not _LIBC.unshare(_NEW_NETWORK):
         return
-    user, group = os.geteuid(), os.getegid()
+    user = os.geteuid()
+    group = os.getegid()
     if _LIBC.unshare(_NEW_USER | _NEW_NETWORK):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     for name, text in (
@@ -80,7 +83,8 @@ class Shaper:
         time.sleep(_TAKES_EFFECT_S)
 
     def _follow(self, device: str, peer: str, rates: Rates, done: threading.Event) -> None:
-        began_s, slow = time.monotonic(), self.slowdown
+        began_s = time.monotonic()
+        slow = self.slowdown
         for (_, before_bps), (at_s, rate_bps), (end_s, _) in zip(
             rates, rates[1:], [*rates[2:], (math.inf, 0)], strict=False
         ):

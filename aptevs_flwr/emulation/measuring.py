@@ -25,9 +25,11 @@ from aptevs_flwr.results.spreadsheets import table_text
 from aptevs_flwr.support.errors import InputError, RunError, writing_to
 
 TABLE = "emulation.csv"
-_MOST_VEHICLES, _MOST_FITS = 250, 2000  # in one round: each is a process, or a thread
+_MOST_VEHICLES = 250  # in one round, since each is a process
+_MOST_FITS = 2000  # in one round, since each is a thread
 _TOLERATED_LATENESS_S = 0.02
-_FULL_LOAD, _TOLERATED_SHARE = 0.85, 0.1
+_FULL_LOAD = 0.85
+_TOLERATED_SHARE = 0.1
 
 
 def _stage(text: str) -> subprocess.CompletedProcess[str]:
@@ -56,7 +58,8 @@ def check_rights() -> None:
 
 
 def _numbers(text: str, run: Run) -> range:
-    found, count = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", text), len(run.rounds)
+    found = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", text)
+    count = len(run.rounds)
     if not found or not 1 <= int(found[1]) <= int(found[2] or found[1]) <= count:
         raise InputError(f"--rounds {text}: expected A-B or A, within this run's 1-{count}")
     return range(int(found[1]), int(found[2] or found[1]) + 1)
@@ -93,7 +96,8 @@ def _rows(script: Script, times: dict[str, Any], delay_s: float) -> Iterator[dic
 
 
 def _findings(table: pd.DataFrame, lateness_s: list[float], slowdown: float) -> Iterator[str]:
-    errors, is_round = table["measured_s"] / table["charged_s"] - 1, table["kind"] == "round"
+    errors = table["measured_s"] / table["charged_s"] - 1
+    is_round = table["kind"] == "round"
     if not is_round.all():
         low, median, high = errors[~is_round].quantile([0.05, 0.5, 0.95])
         yield (
@@ -138,12 +142,16 @@ def emulate(
     if not 1 <= slowdown < math.inf:
         raise InputError(f"--slowdown {slowdown}: expected a factor of 1 or more")
     check_rights()
-    run, out = load_run(path), out or path
+    run = load_run(path)
+    out = out or path
     numbers = _numbers(rounds, run)
     _check_size(run, numbers)
-    replayer, rows, lateness_s = Replayer(run), list[dict[str, Any]](), []
+    replayer = Replayer(run)
+    rows = list[dict[str, Any]]()
+    lateness_s = []
     for number in numbers:
-        script, delay_s = replayer.script(number, slowdown), run.rounds["delay_s"].iloc[number - 1]
+        script = replayer.script(number, slowdown)
+        delay_s = run.rounds["delay_s"].iloc[number - 1]
         say(f"Round {number}: {len(script.parts)} fits, about {slowdown * script.work_s:.0f} s")
         times = _play(script)
         rows += ({"round": number} | row for row in _rows(script, times, delay_s))

@@ -32,14 +32,20 @@ class _Direction:
     """The downloads or the uploads of one round."""
 
     def __init__(self, road: RoadService, air: Air, rows: pd.DataFrame, is_up: bool) -> None:
-        self.road, self.air, self.rows, self.is_up = road, air, rows, is_up
+        self.road = road
+        self.air = air
+        self.rows = rows
+        self.is_up = is_up
         self.durations_s = rows["upload_s" if is_up else "download_s"].to_numpy()
         before_s = (rows["download_s"] + rows["compute_s"]) * is_up
         self.starts_s = (rows["start_s"] + before_s).to_numpy()
 
     def _senders(self, chosen: np.ndarray) -> Senders:
-        rows, channel, settings = self.rows.iloc[chosen], self.road.channel, self.road.settings
-        number, zeros = rows["number"].to_numpy(), np.zeros(len(rows))
+        rows = self.rows.iloc[chosen]
+        channel = self.road.channel
+        settings = self.road.settings
+        number = rows["number"].to_numpy()
+        zeros = np.zeros(len(rows))
         full_w = equipment(settings.fleet, settings.seed, number).power_w.clip(
             max=channel.most_power_w
         )
@@ -62,7 +68,9 @@ class _Direction:
 
     def _of_shannon(self, block: Block, chosen: np.ndarray) -> np.ndarray:
         """An upload keeps its one fade, and its rate follows the distance or nothing."""
-        links, rows, road = block.links, self.rows.iloc[chosen], self.road
+        links = block.links
+        rows = self.rows.iloc[chosen]
+        road = self.road
         snr = np.tile(10 ** (rows["snr_db"].fillna(0).to_numpy() / 10), block.steps)
         if road.settings.channel.follow_vehicle:
             first = road.traffic.motion(rows["number"].to_numpy(), self.starts_s[chosen]).xy_m
@@ -79,7 +87,8 @@ class _Direction:
         rates_of: Any = channel.upload_rates if self.is_up else channel.download_rates
         if channel.cell_band.multicast and not self.is_up:
             rates_of = at_the_slowest(rates_of)
-        from_s, to_s = self.starts_s[chosen], (self.starts_s + self.durations_s)[chosen]
+        from_s = self.starts_s[chosen]
+        to_s = (self.starts_s + self.durations_s)[chosen]
         overlap_s = np.minimum(to_s, steps_s[:, None] + STEP_S) - np.maximum(
             from_s, steps_s[:, None]
         )
@@ -88,7 +97,8 @@ class _Direction:
 
     def curves(self) -> list[Rates]:
         curves: list[Rates] = [[] for _ in self.starts_s]
-        serving, pause_s = np.full(len(curves), -1), self.road.channel.handover_s
+        serving = np.full(len(curves), -1)
+        pause_s = self.road.channel.handover_s
         ends_s = np.where(
             self.durations_s, self.starts_s + _OUTLASTS * self.durations_s + _BEYOND_S, 0
         )
@@ -98,10 +108,8 @@ class _Direction:
             steps_s = now_s + STEP_S * np.arange(_STEPS_AT_ONCE)
             chosen = np.flatnonzero(is_open & (self.starts_s < steps_s[-1] + STEP_S))
             block = self.air.block(self._senders(chosen), steps_s + STEP_S / 2)
-            edges, rates_bps = (
-                block.links.edge.reshape(block.steps, -1),
-                self._rates_bps(block, chosen, steps_s),
-            )
+            edges = block.links.edge.reshape(block.steps, -1)
+            rates_bps = self._rates_bps(block, chosen, steps_s)
             for (step, column), rate_bps in np.ndenumerate(rates_bps):
                 row = chosen[column]
                 into_s = float(steps_s[step] - self.starts_s[row])
@@ -122,13 +130,16 @@ class Replayer:
         summary = run.summary
         charges = {f"model.{key}": summary[name] for key, name in _CHARGED.items()}
         charges["fleet.names"] = summary.get("names")
-        self.run, self.road = run, RoadService(validate(Settings, run.settings).replace(charges))
+        self.run = run
+        self.road = RoadService(validate(Settings, run.settings).replace(charges))
         self.download_bits = summary.get("download_bits", summary["model_bits"])
         self.framing = 1 + self.road.settings.channel.protocol_overhead
 
     def _numbers(self, rows: pd.DataFrame) -> list[int]:
         """Each was on the road when its work began, which may have been in an earlier round."""
-        uploads, traffic, numbers = self.run.uploads, self.road.traffic, dict[str, int]()
+        uploads = self.run.uploads
+        traffic = self.road.traffic
+        numbers = dict[str, int]()
         first_s = uploads.groupby("vehicle")["start_s"].min()[rows["vehicle"].unique()]
         for time_s in first_s.unique():
             present = traffic.present(time_s)
@@ -146,19 +157,20 @@ class Replayer:
         if math.isnan(bits):  # a part of a transfer, whose size is not recorded
             bits = carried / self.framing
         if not carried:
-            rates, carried = [(0.0, 1.0)], charged_s
+            rates = [(0.0, 1.0)]
+            carried = charged_s
         scaled = [(at_s, rate * bits * self.framing / carried) for at_s, rate in rates]
         # What is left at the end goes at the mean rate, or a last outage would never end.
         scaled.append((max(scaled[-1][0] + STEP_S, charged_s), bits * self.framing / charged_s))
         return Transfer(charged_s=charged_s, size=round(bits / 8), rates=scaled)
 
     def script(self, number: int, slowdown: float) -> Script:
-        run, road = self.run, self.road
-        record, rows = run.rounds.iloc[number - 1], run.uploads.query(f"round == {number}")
-        rows, began_s = (
-            rows.assign(number=self._numbers(rows)),
-            record["time_s"] - record["delay_s"],
-        )
+        run = self.run
+        road = self.road
+        record = run.rounds.iloc[number - 1]
+        rows = run.uploads.query(f"round == {number}")
+        rows = rows.assign(number=self._numbers(rows))
+        began_s = record["time_s"] - record["delay_s"]
         scheduled = np.zeros(len(road.cells.sites_m) + 1, bool)
         scheduled[list(map(int, record["edges"].split()))] = True
         air = Air(road.traffic, road.cells, scheduled, road.settings.road.handover == "relay")

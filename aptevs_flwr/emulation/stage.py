@@ -27,7 +27,9 @@ class _Vehicle:
     """A process in a namespace of its own, whose one link leads to the edges."""
 
     def __init__(self, index: int, edges: set[int], certificate: bytes, slowdown: float) -> None:
-        self.device, self.edge_host, self.host = f"v{index}", f"10.0.{index}.1", f"10.0.{index}.2"
+        self.device = f"v{index}"
+        self.edge_host = f"10.0.{index}.1"
+        self.host = f"10.0.{index}.2"
         self.is_free = threading.Lock()
         self.pipe, other = multiprocessing.Pipe()
         arguments = (other, os.getpid(), edges, certificate, slowdown)
@@ -82,7 +84,9 @@ class _Round:
     """Work starts when what it waited for has really ended, so that delays add up."""
 
     def __init__(self, script: Script, vehicles: dict[str, _Vehicle]) -> None:
-        self.script, self.vehicles, self.shaper = script, vehicles, kernel.Shaper(script.slowdown)
+        self.script = script
+        self.vehicles = vehicles
+        self.shaper = kernel.Shaper(script.slowdown)
         self.begun: list[tuple[Part, Future[dict[str, Any]]]] = []
         self.began_s = time.monotonic()
 
@@ -116,7 +120,8 @@ class _Round:
             return {"download": download, "upload": self._transfer(part, part.upload, is_up=True)}
 
     def play(self) -> dict[str, Any]:
-        parts, works = self.script.parts, {}
+        parts = self.script.parts
+        works = {}
         with ThreadPoolExecutor(len(parts)) as pool:
             for index, part in sorted(enumerate(parts), key=lambda item: item[1].start_s):
                 works[index] = pool.submit(self._work, part)

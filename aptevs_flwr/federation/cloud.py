@@ -30,14 +30,17 @@ class CloudStrategy(FitOnlyStrategy):
         self, experiment: Experiment, listener: Listener, absent: Callable[[], set[int]] = set
     ) -> None:
         """`absent` names the edges that have stayed away past their time-out."""
-        self.experiment, self.listener, self.absent = experiment, listener, absent
+        self.experiment = experiment
+        self.listener = listener
+        self.absent = absent
         self.at_once = experiment.scenario.max_m  # edges that are asked side by side
 
     def configure_fit(
         self, server_round: int, parameters: Parameters, client_manager: ClientManager
     ) -> list[tuple[ClientProxy, FitIns]]:
         experiment = self.experiment
-        self._proxies, self._away = client_manager.all(), set[int]()
+        self._proxies = client_manager.all()
+        self._away = set[int]()
         self._mark_absent(self.absent())
         decision = experiment.decide(self._away)  # the scheduler, on what it observed
         plan = experiment.timeline.plan(decision)  # who works when, and what that costs
@@ -47,7 +50,8 @@ class CloudStrategy(FitOnlyStrategy):
     def aggregate_fit(
         self, server_round: int, results: list[Outcome], failures: Failures
     ) -> tuple[Parameters, FlowerConfig]:
-        experiment, exchange = self.experiment, self._exchange
+        experiment = self.experiment
+        exchange = self._exchange
         self._receive(results, failures)
         while exchange.next_stage():  # some vehicle has taken its state to another edge
             self._receive(*fit_clients(self._instructions(), self.at_once, None, server_round))
@@ -68,7 +72,8 @@ class CloudStrategy(FitOnlyStrategy):
         for failure in (each for each in failures if not isinstance(each, PeerAbsent)):
             cause = describe(failure) if isinstance(failure, BaseException) else failure[1].status
             raise RunError(f"an edge failed: {cause}")
-        exchange, replies = self._exchange, {int(proxy.cid): result for proxy, result in results}
+        exchange = self._exchange
+        replies = {int(proxy.cid): result for proxy, result in results}
         for edge in exchange.edges:
             if edge in replies:
                 exchange.receive(edge, replies[edge])
@@ -93,7 +98,8 @@ class CloudServer(Server):
 
     def __init__(self, strategy: CloudStrategy, send: Send, at_once: int | None = None) -> None:
         """`send` takes an instruction to the edge that it names."""
-        manager, self.experiment = SimpleClientManager(), strategy.experiment
+        manager = SimpleClientManager()
+        self.experiment = strategy.experiment
         for edge in range(self.experiment.scenario.max_m):
             manager.register(FitProxy(edge, send))
         super().__init__(client_manager=manager, strategy=strategy)

@@ -49,7 +49,8 @@ class EdgeStrategy(FitOnlyStrategy):
     """
 
     def __init__(self, instruction: EdgeInstruction, host: Send) -> None:
-        self.instruction, self.host = instruction, host
+        self.instruction = instruction
+        self.host = host
         self.job = job = instruction.context.job
         self.weights = instruction.own.weights
         seed = derived_seed(
@@ -180,7 +181,8 @@ class EdgeStrategy(FitOnlyStrategy):
         for assignment, update in zip(
             assignments, self._ask_host(train.slot, assignments), strict=True
         ):
-            start, layout = assignment.instruction.weights, self.job.layout
+            start = assignment.instruction.weights
+            layout = self.job.layout
             self.diverged_fits += update.has_diverged
             if reason := self._fault(assignment, update):
                 self.rejections.append(f"vehicle {assignment.planned.vehicle}: {reason}")

@@ -41,14 +41,17 @@ class _Tests:
         edge_models: dict[int, Weights],
         tested_vehicles: Callable[[], list[TestedVehicle]],
     ) -> None:
-        self._problem, self._snapshot = problem, snapshot
-        self._edge_models, self._tested_vehicles = edge_models, tested_vehicles
+        self._problem = problem
+        self._snapshot = snapshot
+        self._edge_models = edge_models
+        self._tested_vehicles = tested_vehicles
         self.round = snapshot.round
         self.by_vehicle: dict[int, Metrics] = {}
 
     def aim_at(self, goal: Goal) -> None:
         self._goal = goal
-        self.metric, self.lower_is_better = goal.metric, goal.lower_is_better
+        self.metric = goal.metric
+        self.lower_is_better = goal.lower_is_better
 
     @cached_property
     def scores(self) -> Scores:

@@ -27,7 +27,8 @@ class Exchange:
 
     def __init__(self, experiment: Experiment, plan: Plan) -> None:
         """Asks the cloud's rule what its clients are to be told."""
-        self.experiment, self.plan = experiment, plan
+        self.experiment = experiment
+        self.plan = plan
         self.round = experiment.round + 1
         self.default = experiment.instruction(plan)
         self.store = experiment.store.draft()
@@ -63,7 +64,9 @@ class Exchange:
 
     def instruction(self, edge: int) -> FitIns:
         """An edge's events, with the updates that it is to merge and what its vehicles remember."""
-        experiment, events, vehicles = self.experiment, self._stages[0][edge], self._vehicles(edge)
+        experiment = self.experiment
+        events = self._stages[0][edge]
+        vehicles = self._vehicles(edge)
         context = RoundContext(
             job=experiment.job,
             edge=edge,
@@ -72,13 +75,13 @@ class Exchange:
             threads=math.ceil(experiment.settings.workers / len(self.edges)),
             multicast=experiment.scenario.multicast,
         )
-        own, for_vehicles = self._instructions.get(edge, self.default), None
+        own = self._instructions.get(edge, self.default)
+        for_vehicles = None
         if self.plan.cloud_merge:
-            own, for_vehicles = (
-                self.default,
-                {v: self._instructions[v] for v in vehicles & self._instructions.keys()},
-            )
-        updates, memory = self.store.updates, self._memories.get(edge)
+            own = self.default
+            for_vehicles = {v: self._instructions[v] for v in vehicles & self._instructions.keys()}
+        updates = self.store.updates
+        memory = self._memories.get(edge)
         if not memory and (earlier := self.store.edges.get(edge)):
             memory = edge_models.resumed(earlier, own.weights, experiment.settings.cloud_mixing)
         goes_on = any(edge in stage for stage in self._stages[1:])
@@ -122,7 +125,8 @@ class Exchange:
 
     def _fault(self, edge: int, reply: EdgeReply) -> str | None:
         """Checks a reply against the plan."""
-        model, events = self.experiment.weights, self._stages[0][edge]
+        model = self.experiment.weights
+        events = self._stages[0][edge]
         if reply.updates.keys() - {fit.key for fit in fits_in(events)}:
             return "updates that were not planned"
         if not all(0 < update.samples < math.inf for update in reply.updates.values()):
@@ -141,7 +145,8 @@ class Exchange:
 
     def merged(self) -> Weights:
         """The cloud's rule merges the edges' models, or the vehicles' own if edges only forward."""
-        rule, of_vehicles = self.experiment.rule, self.plan.cloud_merge
+        rule = self.experiment.rule
+        of_vehicles = self.plan.cloud_merge
         outcomes = list(self._of_vehicles() if of_vehicles else self._of_edges())
         samples = sum(result.num_examples for _, result in outcomes)
         weights = rule.merge(self.default, outcomes, samples)
@@ -151,7 +156,8 @@ class Exchange:
 
     def _of_vehicles(self) -> Iterator[Outcome]:
         assert self.plan.cloud_merge
-        model, layout = self.experiment.weights, self.experiment.job.layout
+        model = self.experiment.weights
+        layout = self.experiment.job.layout
         for share in self.plan.cloud_merge.shares:
             if update := self.store.updates.get(share.key):
                 yield outcome_of(share.vehicle, aggregation.as_model(update, model, 1, layout))

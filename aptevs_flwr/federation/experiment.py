@@ -65,7 +65,8 @@ class Experiment:
         self.chain = chain = Chain(settings)
         timing = built_part(settings, "timing", Timing)
         rehearsed = rehearse(problem, chain, timing, self.fit_config(1, 0))
-        self.job, self.weights = rehearsed.job, rehearsed.weights
+        self.job = rehearsed.job
+        self.weights = rehearsed.weights
         self.settings = settings = self.job.settings
         self.keeps_state = problem.keeps_state or chain.keeps_state
         self._training_columns = rows.training_columns(rehearsed.update.metrics)
@@ -174,9 +175,11 @@ class Experiment:
         store.keep_updates(plan.carried)
         now_s = self.timeline.time_s
         store.keep_vehicles(lambda numbers: self.road.may_return(numbers, now_s), measures.tested)
-        self.weights, self.store = weights, store
+        self.weights = weights
+        self.store = store
         self.dispatcher.history.note_merged((w.number, rows.report_of(u)) for w, u in merged)
-        before, self.observation = self.observation, self._observe()
+        before = self.observation
+        self.observation = self._observe()
         settled = rows.uploads_of(plan.settled, updates, absent)
         reward = self._teach(plan, bill, settled, before)
 
@@ -231,7 +234,8 @@ class Experiment:
     def _row(
         self, plan: Plan, bill: Bill, reward: float | None, before: Observation, absent: set[int]
     ) -> Row:
-        seats, columns = plan.decision.seats(), self.ledger.columns
+        seats = plan.decision.seats()
+        columns = self.ledger.columns
         return {
             "round": self.round,
             "m": plan.decision.m,

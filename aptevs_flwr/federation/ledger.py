@@ -29,7 +29,8 @@ class Bill:
 
 class Ledger:
     def __init__(self, settings: Settings, scenario: Scenario, first: Measures) -> None:
-        self.limits, self.scenario = settings.stop, scenario
+        self.limits = settings.stop
+        self.scenario = scenario
         self.at_trace_end = getattr(settings.traffic, "at_end", None)
         self.round = 0
         self.accuracy = first.accuracy

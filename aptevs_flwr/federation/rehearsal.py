@@ -76,7 +76,8 @@ def _first_instruction(
     problem: Problem, keys: list[str], config: Config
 ) -> tuple[RecordNames, Instruction]:
     """What the first vehicle will be told, once both rules have spoken."""
-    names, instruction = RecordNames(), Instruction(weights=problem.weights, config=config)
+    names = RecordNames()
+    instruction = Instruction(weights=problem.weights, config=config)
     for key in keys:
         rule = built_rule(key, replace(problem.job, shown_buffers=RULES), problem.weights, 0)
         with suppress(RunError):  # its own rehearsal says why
@@ -87,7 +88,8 @@ def _first_instruction(
 
 def _as_sent(problem: Problem, chain: Chain) -> tuple[Job, Weights]:
     """A message is charged the model's size, with auxiliary arrays and without private ones."""
-    job, auxiliary = problem.job, chain.auxiliary(problem.job.layout, problem.weights)
+    job = problem.job
+    auxiliary = chain.auxiliary(problem.job.layout, problem.weights)
     if not auxiliary and not job.layout.named(Role.PRIVATE):
         return job, problem.weights
     layout = job.layout.with_auxiliary(auxiliary)
@@ -109,8 +111,11 @@ class _Stage:
     def __init__(
         self, key: str, first: Instruction, update: Update, timing: Timing, chain: Chain
     ) -> None:
-        self.key, self.first, self.update = key, first, update
-        self.timing, self.chain = timing, chain
+        self.key = key
+        self.first = first
+        self.update = update
+        self.timing = timing
+        self.chain = chain
         self.notes: list[str] = []
 
     def checked(self, job: Job) -> Job:
@@ -123,7 +128,8 @@ class _Stage:
         elif job.layout.places(Role.BUFFER):
             narrow = self._tried(job)
             if not narrow.error and (narrow.holds_model or trial.error):
-                shown, trial = job, narrow
+                shown = job
+                trial = narrow
                 self.notes.append(
                     f"{self.key} is shown the trained arrays alone, since an optimiser could make"
                     " a variance negative. Buffers get the weighted mean"
@@ -142,14 +148,16 @@ class _Stage:
         return FlowerRule(self.key, job, self.first.weights, seed)
 
     def _most_clients(self, job: Job) -> int:
-        edges, seats = job.settings.edge_count, job.settings.channel.blocks
+        edges = job.settings.edge_count
+        seats = job.settings.channel.blocks
         if self.key == "edge_rule":
             return seats
         return edges if self.timing.edges_merge else edges * seats
 
     def _tried(self, job: Job, seed: int = 0) -> _Trial:
         """With few clients, which is cheap, and with more for as long as it may need more."""
-        count, most = 2, self._most_clients(job)
+        count = 2
+        most = self._most_clients(job)
         while (trial := self._merged(job, min(count, most), seed)).weights is None and count < most:
             if isinstance(trial.error, privacy.Unclipped) or count > 32:
                 break
@@ -157,8 +165,11 @@ class _Stage:
         return trial
 
     def _merged(self, job: Job, count: int, seed: int) -> _Trial:
-        rule, clients = self._spare(job, seed), list(range(count))
-        weights, error, holds_model = None, None, False
+        rule = self._spare(job, seed)
+        clients = list(range(count))
+        weights = None
+        error = None
+        holds_model = False
         try:
             self._start_as_flower_does(rule)
             rule.instruct(self.first, clients)
@@ -191,7 +202,8 @@ class _Stage:
         return not all(np.array_equal(one, other, equal_nan=True) for one, other in pairs)
 
     def _check_privacy(self, job: Job, strategy: Any) -> None:
-        inner, codec = state.layers_of(strategy)[-1], self.chain.codec
+        inner = state.layers_of(strategy)[-1]
+        codec = self.chain.codec
         clips_at_clients = privacy.trusted_bound(strategy) is not None
         is_bounded = privacy.is_private(strategy) and not job.settings.privacy.noise_only
         if is_bounded:
@@ -223,7 +235,9 @@ class _Stage:
 
     def _takes_the_mean(self, job: Job) -> bool:
         """Whether the strategy inside a wrapper does, twice in a row, so that momentum shows."""
-        rule, weights, trained = self._spare(job), self.first.weights, job.layout.trained
+        rule = self._spare(job)
+        weights = self.first.weights
+        trained = job.layout.trained
         rule.strategy = rule.api.strategy = state.layers_of(rule.strategy)[-1]
         steps = [0.0] * (_MEAN_TRIAL_CLIENTS - 2) + [0.25, 1.0]  # which any trimming would change
         for _ in range(2):

@@ -33,7 +33,8 @@ def report_of(update: Update) -> Report:
 
 def uploads_of(works: list[Work], updates: dict[int, Update], absent: set[int]) -> Uploads:
     """Work that was to be merged, and left no sound update, is marked as lost."""
-    rows, reports = [], {}
+    rows = []
+    reports = {}
     for work in works:
         if work.arrives and work.key in updates:
             reports[work.key] = report_of(updates[work.key])

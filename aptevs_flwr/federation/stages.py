@@ -13,7 +13,8 @@ def in_stages(events: Stage) -> list[Stage]:
     trains = [
         (e.slot, edge, e) for edge, own in events.items() for e in own if isinstance(e, Train)
     ]
-    reached, last = dict.fromkeys(events, 0), dict[int, tuple[int, int]]()
+    reached = dict.fromkeys(events, 0)
+    last = dict[int, tuple[int, int]]()
     stage_of = {}
     for slot, edge, train in sorted(trains, key=lambda entry: entry[:2]):
         before = [last[fit.vehicle] for fit in train.fits if fit.vehicle in last]

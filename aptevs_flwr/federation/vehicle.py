@@ -73,7 +73,8 @@ def _uploaded(chain_run: ChainRun, result: FitResult) -> Update:
 class VehicleClient(NumPyClient):
     def __init__(self, data: Dataset | None = None) -> None:
         """`data` stands in for the training files, on a machine that lacks them."""
-        self._lock, self._data = threading.Lock(), data
+        self._lock = threading.Lock()
+        self._data = data
         self._built: tuple[Job, Learner, Chain] | None = None
 
     def _parts(self, job: Job) -> tuple[Learner, Chain]:
@@ -98,7 +99,8 @@ class VehicleClient(NumPyClient):
             _local_fit(assignment, starts[id(assignment.instruction.weights)], instruction)
             for assignment in instruction.assignments
         ]
-        seed, common = instruction.context.job.settings.seed, dict[Any, Any]()
+        seed = instruction.context.job.settings.seed
+        common = dict[Any, Any]()
         chain_runs = [ChainRun(chain, x.fit, x.states, seed, x.slot, common) for x in local_fits]
         for chain_run in chain_runs:
             chain_run.call("before_fit")

@@ -36,7 +36,9 @@ class Objective:
 
 
 class Classification(Objective):
-    metric, lower_is_better, labels = "accuracy", False, True
+    metric = "accuracy"
+    lower_is_better = False
+    labels = True
 
     def loss(self, outputs: Any, targets: Any, reduction: str = "mean") -> Any:
         # Here, so that a host of the light model never loads torch.
@@ -109,7 +111,8 @@ class Goal:
             return 0.0
         if not self.lower_is_better and self.target <= 1:
             return min(max(value, 0.0), 1.0)
-        value, odds = max(value, 0.0), _SCORE_AT_TARGET / (1 - _SCORE_AT_TARGET)
+        value = max(value, 0.0)
+        odds = _SCORE_AT_TARGET / (1 - _SCORE_AT_TARGET)
         if self.lower_is_better:
             return odds / (odds + value / self.target)
         return odds * (value / self.target) / (odds * (value / self.target) + 1)

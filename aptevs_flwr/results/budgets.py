@@ -57,7 +57,8 @@ def budget_table(groups: Groups) -> pd.DataFrame:
     """The best first. `short` counts the runs that something else ended before the budget."""
     rows = []
     for scenario, methods in groups.items():
-        budget, own = budget_of(methods), []
+        budget = budget_of(methods)
+        own = []
         for method, values in _values(methods, budget).items() if budget else ():
             runs = methods[method]
             names = (scenario, _budget_text(budget), method, runs[0].summary["metric"])

@@ -22,7 +22,8 @@ class Callback:
 
 class _Function(Callback):
     def __init__(self, function: Any, arguments: dict[str, Any]) -> None:
-        self.function, self.arguments = function, arguments
+        self.function = function
+        self.arguments = arguments
 
     def on_round(self, row: dict[str, Any]) -> None:
         self.function(row, **self.arguments)

@@ -25,7 +25,8 @@ class Comparison:
     def __init__(
         self, sweep: Sweep, baseline: str | None = None, order: Sequence[str] = ()
     ) -> None:
-        self.sweep, self.baseline = sweep, baseline
+        self.sweep = sweep
+        self.baseline = baseline
         self._attempts, self.notes = statistics.comparable_jobs(sweep)
         self.jobs = self._attempts.loc[sweep.jobs.index, sweep.jobs.columns]
         self.jobs = self.jobs.astype({"rounds": int})
@@ -89,10 +90,8 @@ class Comparison:
     @cached_property
     def groups(self) -> dict[str, dict[str, list[Run]]]:
         """The runs of each scenario and method, in the order of `costs`."""
-        names, found = (
-            self.jobs.groupby(["scenario", "method"]).groups,
-            dict[str, dict[str, list[Run]]](),
-        )
+        names = self.jobs.groupby(["scenario", "method"]).groups
+        found = dict[str, dict[str, list[Run]]]()
         for scenario, method in zip(self.costs["scenario"], self.costs["method"], strict=True):
             if (scenario, method) in names:  # or none of its jobs finished
                 runs = [self.sweep.runs[name] for name in names[scenario, method]]
@@ -136,7 +135,8 @@ class Comparison:
 
     def against(self, key: str, metric: str = "cost") -> pd.DataFrame:
         """A total against a setting, with a line for each method and whatever else varies."""
-        jobs, runs = self.sweep.jobs, self.sweep.runs.values()
+        jobs = self.sweep.jobs
+        runs = self.sweep.runs.values()
         totals = [c for c in jobs if jobs[c].dtype.kind in "if" and "." not in c and c != "seed"]
         if metric not in [*totals, "bits"]:
             raise InputError(f"--metrics {metric}: choose from {', '.join(totals)}, bits")

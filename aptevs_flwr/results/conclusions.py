@@ -45,7 +45,8 @@ def _on_cost(jobs: pd.DataFrame, ranked: list[str]) -> str:
 
 
 def _at_budget(table: pd.DataFrame, differences: pd.DataFrame) -> str:
-    best, result = table.iloc[0], budgets.as_text(table).iloc[0]
+    best = table.iloc[0]
+    result = budgets.as_text(table).iloc[0]
     opening = f"At a budget of {best['budget']}"
     if math.isnan(best["mean"]):
         return f"{opening}, no method ended a round with every seed."
@@ -64,7 +65,8 @@ def _at_budget(table: pd.DataFrame, differences: pd.DataFrame) -> str:
 def by_scenario(
     jobs: pd.DataFrame, at_budget: pd.DataFrame, differences: pd.DataFrame
 ) -> dict[str, str]:
-    costs, found = statistics.cost_table(jobs), {}
+    costs = statistics.cost_table(jobs)
+    found = {}
     for name, rows in costs.groupby("scenario", sort=False):
         own_jobs, table, leads = (t[t["scenario"] == name] for t in (jobs, at_budget, differences))
         if len(table):

@@ -24,11 +24,19 @@ from aptevs_flwr.settings.schema import Count, Settings, validate
 from aptevs_flwr.support.errors import InputError, RunError
 from aptevs_flwr.support.packing import FORMAT, check_format, packer, read_stored
 
-CONFIG, SUMMARY, SWEEP, FAILURE = "config.yaml", "summary.json", "sweep.json", "failure.txt"
-CHECKPOINT, EARLIER_CHECKPOINT = "checkpoint.zip", "checkpoint.previous.zip"
-ROUNDS, UPLOADS, EVENTS = "rounds.csv", "uploads.csv", "events.log"
+CONFIG = "config.yaml"
+SUMMARY = "summary.json"
+SWEEP = "sweep.json"
+FAILURE = "failure.txt"
+CHECKPOINT = "checkpoint.zip"
+EARLIER_CHECKPOINT = "checkpoint.previous.zip"
+ROUNDS = "rounds.csv"
+UPLOADS = "uploads.csv"
+EVENTS = "events.log"
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-DECISIONS, METRICS, VEHICLES = "decisions.csv", "metrics.csv", "vehicles.csv"
+DECISIONS = "decisions.csv"
+METRICS = "metrics.csv"
+VEHICLES = "vehicles.csv"
 TABLES = (ROUNDS, UPLOADS, DECISIONS, METRICS)
 
 # Text that a spreadsheet would run as a formula gets a leading apostrophe, as does an apostrophe.
@@ -196,7 +204,8 @@ class RunFolder:
         write_document(self.path / CONFIG, settings.as_dict() | {"out": None})
 
     def read_checkpoint(self) -> dict[str, Any] | None:
-        latest, earlier = self.path / CHECKPOINT, self.path / EARLIER_CHECKPOINT
+        latest = self.path / CHECKPOINT
+        earlier = self.path / EARLIER_CHECKPOINT
         if not latest.exists() and not earlier.exists():
             if (self.path / ROUNDS).exists() and (self.path / ROUNDS).stat().st_size:
                 raise InputError(f"{latest} is missing, so the run cannot be continued")
@@ -213,13 +222,15 @@ class RunFolder:
 
     def _finished_rows(self, name: str, checkpoint: dict[str, Any]) -> bytes:
         """The table as the checkpoint left it, without an editor's line ends or byte-order mark."""
-        path, size = self.path / name, checkpoint["sizes"].get(name, 0)
+        path = self.path / name
+        size = checkpoint["sizes"].get(name, 0)
         data = path.read_bytes().removeprefix(codecs.BOM_UTF8) if path.exists() else b""
         if data[: data.find(b"\n")].endswith(b"\r"):
             data = data.replace(b"\r\n", b"\n")
         if len(data) < size:
             raise InputError(f"{path} is damaged: it lacks finished rounds")
-        data, known = data[:size], checkpoint.get("checksums", {}).get(name)
+        data = data[:size]
+        known = checkpoint.get("checksums", {}).get(name)
         if known is None:
             intact = ends_at_round(data, checkpoint["round"] if name == ROUNDS else None)
         else:

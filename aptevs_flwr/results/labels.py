@@ -28,7 +28,8 @@ def _is_place(key: str) -> bool:
 def _scheduler_names(settings: dict[str, dict[str, Any]]) -> pd.Series:
     """With the module, where two classes would have one name."""
     schedulers = pd.Series({name: run["scheduler"] for name, run in settings.items()})
-    names, targets = schedulers.map(scheduler_name), schedulers.map(itemgetter("_target_"))
+    names = schedulers.map(scheduler_name)
+    targets = schedulers.map(itemgetter("_target_"))
     return names.where(targets.groupby(names).transform("nunique") == 1, targets)
 
 
@@ -89,7 +90,8 @@ def label_runs(settings: dict[str, dict[str, Any]], requests: dict[str, Request]
     varied = [key for key in values if values[key].nunique() > 1]
     varied = [key for key in varied if key not in _IN_THE_NAME and not _is_place(key)]
     given = pd.Series({name: run["method"] for name, run in settings.items()}, dtype=object)
-    names, is_named = given.fillna(_scheduler_names(settings)), given.notna()
+    names = given.fillna(_scheduler_names(settings))
+    is_named = given.notna()
     # What a name stands for needs no further words.
     for key in (key for key in varied if _is_method(key)):
         values.loc[is_named & (values[key].groupby(names).transform("nunique") == 1), key] = ""

@@ -79,7 +79,8 @@ class Run:
     @cached_property
     def progress(self) -> pd.DataFrame:
         """After each round: the metric, and the time, energy and uploaded bits so far."""
-        uploads, rounds = vars(self).get("uploads"), self.rounds
+        uploads = vars(self).get("uploads")
+        rounds = self.rounds
         if uploads is None:  # read without keeping, since a sweep may have thousands
             uploads = self._read_uploads()
         bits = uploads.groupby("round")["bits"].sum().reindex(rounds["round"], fill_value=0)
@@ -205,8 +206,11 @@ def read_folder(path: Path) -> Run | Sweep:
         raise InputError(f"{path} is not a folder")
     if (path / files.CONFIG).exists():
         return load_run(path)
-    listed, runs, seen = _listed(path), dict[str, Run](), dict[str, str]()
-    skipped, unfinished = {}, {}
+    listed = _listed(path)
+    runs = dict[str, Run]()
+    seen = dict[str, str]()
+    skipped = {}
+    unfinished = {}
     for name in _runs_under(path):
         try:
             run = load_run(path / name)

@@ -77,8 +77,10 @@ def _word(key: str, value: str) -> str:
 
 def notes_on(runs: Mapping[str, Finished], folder: Any) -> list[str]:
     """On code that has changed, libraries that differ, and costs that are flagged."""
-    edited, known = Counter[str](), dict[str, list[str]]()
-    mended, flags = Counter[str](), Counter[str]()
+    edited = Counter[str]()
+    known = dict[str, list[str]]()
+    mended = Counter[str]()
+    flags = Counter[str]()
     for run in runs.values():
         code = repr([run.settings["code_dirs"], run.summary.get("code", [])[-1:]])
         code += repr(keys.part_of(run.settings, Use.METHOD | Use.REMOTE))

@@ -43,7 +43,9 @@ class Recorder:
         checkpoint: dict[str, Any] | None,
         inputs: dict[str, Any],
     ) -> None:
-        self.folder, self.experiment, self.inputs = folder, experiment, inputs
+        self.folder = folder
+        self.experiment = experiment
+        self.inputs = inputs
         self._started = time.perf_counter() - (checkpoint["wall_s"] if checkpoint else 0)
         folder.rewind(checkpoint)
         if not checkpoint:
@@ -56,7 +58,9 @@ class Recorder:
         )
 
     def record_round(self, finished: FinishedRound) -> None:
-        row, decision, uploads = finished.row, finished.decision, finished.uploads
+        row = finished.row
+        decision = finished.decision
+        uploads = finished.uploads
         columns = {"round": [row["round"]] * len(uploads)}
         arrays = vars(uploads) | finished.secrets
         columns |= {key: column.tolist() for key, column in arrays.items() if key != "number"}
@@ -81,7 +85,8 @@ class Recorder:
 
     def _write_vehicles(self) -> dict[str, float]:
         """Returns the largest value in each of the transforms' accounts."""
-        experiment, path = self.experiment, self.folder.path
+        experiment = self.experiment
+        path = self.folder.path
         numbers = np.array(sorted(experiment.dispatcher.roster), np.int64)
         names = experiment.road.names(numbers)
         uploads = read_table(path / files.UPLOADS, None, [], vehicles.is_needed)
@@ -89,7 +94,8 @@ class Recorder:
         tested = [experiment.evaluation.by_vehicle.get(number, {}) for number in numbers.tolist()]
         table = table.join(pd.DataFrame(tested, names).add_prefix("test_"))
         table = table.join(pd.DataFrame(experiment.secrets_of(numbers), names))
-        fleet, seed = experiment.settings.fleet, experiment.settings.seed
+        fleet = experiment.settings.fleet
+        seed = experiment.settings.seed
         if fleet.devices:
             kinds = (fleet.devices[kind].name for kind in device_numbers(fleet, seed, numbers))
             table["device"] = pd.Series(list(map(files.as_cell, kinds)), names)
@@ -109,8 +115,11 @@ class Recorder:
         return {key: float(np.max(column, initial=0)) for key, column in accounts.items()}
 
     def write_summary(self) -> None:
-        experiment, settings = self.experiment, self.experiment.settings
-        scenario, ledger, evaluation = experiment.scenario, experiment.ledger, experiment.evaluation
+        experiment = self.experiment
+        settings = self.experiment.settings
+        scenario = experiment.scenario
+        ledger = experiment.ledger
+        evaluation = experiment.evaluation
         accounts = self._write_vehicles()
         metrics = ledger.columns | accounts
         summary = {

@@ -10,7 +10,8 @@ from aptevs_flwr.road.layout import lay_out, names_of
 from aptevs_flwr.settings.schema import Settings, validate
 
 _STEP_S = 1.0
-_MAX_FRAMES, _MAX_POINTS = 2000, 150_000
+_MAX_FRAMES = 2000
+_MAX_POINTS = 150_000
 _TIMES = ("start_s", "download_s", "compute_s", "upload_s", "merged_s")
 
 
@@ -35,7 +36,8 @@ def positions(run: Run) -> dict[str, Any]:
     end_s = run.rounds["time_s"].iloc[-1]
     crowd = max(len(traffic.present(time_s)) for time_s in np.linspace(0, end_s, 20))
     count = int(max(2, min(end_s / _STEP_S + 2, _MAX_FRAMES, _MAX_POINTS / max(crowd, 1))))
-    names, frames = dict[str, int](), []
+    names = dict[str, int]()
+    frames = []
     for time_s in np.linspace(0, end_s, count).tolist():
         vehicles = traffic.present(time_s)
         present = names_of(vehicles, traffic, run.summary.get("names"))

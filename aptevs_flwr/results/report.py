@@ -73,7 +73,8 @@ def write_report(
     **asked: Any,
 ) -> str:
     """`asked` holds `Wishes`, and `jobs` asks for each job's page. Returns what to tell users."""
-    results, wishes = read_folder(path).repriced(alpha, beta), Wishes(**asked)
+    results = read_folder(path).repriced(alpha, beta)
+    wishes = Wishes(**asked)
     remedy = f"Finished results are kept; mend that and run `aptevs report {path}`"
     with writing_to(path, remedy), style.styled():
         if isinstance(results, Sweep):

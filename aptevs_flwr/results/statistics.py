@@ -73,7 +73,8 @@ def _kinds(table: pd.DataFrame) -> pd.Series:
 
 def comparable_jobs(sweep: Sweep) -> tuple[pd.DataFrame, list[str]]:
     """The attempts, such that costs within a scenario are comparable; and what is not ranked."""
-    jobs, terms = sweep.attempts.copy(), _terms(sweep)
+    jobs = sweep.attempts.copy()
+    terms = _terms(sweep)
     scenarios = jobs["scenario"][terms.index]
     # A method's own file can change the road too, which no label then tells.
     world = provenance.signatures(sweep.runs, Use.SCENARIO)
@@ -198,7 +199,8 @@ def difference(jobs: pd.DataFrame, method: str, baseline: str) -> dict[str, Any]
 
 def difference_table(jobs: pd.DataFrame, baseline: str | None = None) -> pd.DataFrame:
     """Each pair of a few methods; with many, each against `baseline` or else the first-ranked."""
-    costs, rows = cost_table(jobs), []
+    costs = cost_table(jobs)
+    rows = []
     if jobs["scenario"].nunique() > 1:
         overall = costs.groupby("method", sort=False)["rank"].mean().sort_values(kind="stable")
         for pair in _pairs(overall.reset_index(), baseline):

@@ -77,7 +77,8 @@ def plotted_against(comparison: Comparison, wishes: Wishes) -> dict[tuple[str, s
 
 def _inputs(methods: figures.Methods) -> str:
     settings = next(iter(methods.values()))[0].settings
-    task, traffic = settings["task"], settings["traffic"]
+    task = settings["task"]
+    traffic = settings["traffic"]
     problem = settings["vehicle"]["_target_"] or Path(task["path"] or task["name"]).name
     road = f"the trace {Path(traffic['file']).name}" if traffic.get("file") else traffic["kind"]
     return f"The task is {problem}, and the traffic is {road}."
@@ -89,7 +90,8 @@ def _is_all_budgets(comparison: Comparison) -> bool:
 
 def _budgets_and_differences(comparison: Comparison, out: ReportFiles) -> dict[str, Any]:
     """In a study that is all at budgets, differences.tex holds those of the metric."""
-    pairs, at_budget = ["scenario", "baseline"], comparison.at_budget
+    pairs = ["scenario", "baseline"]
+    at_budget = comparison.at_budget
     changes = "method change_percent low_percent high_percent delay_percent energy_percent"
     shown = {"differences": out.table("differences", comparison.differences, changes, pairs)}
     if len(at_budget):
@@ -107,7 +109,9 @@ def _budgets_and_differences(comparison: Comparison, out: ReportFiles) -> dict[s
 def sweep_page(
     comparison: Comparison, wishes: Wishes, out: ReportFiles, notes: list[str]
 ) -> dict[str, Any]:
-    sweep, jobs, scenarios = comparison.sweep, comparison.jobs, comparison.groups
+    sweep = comparison.sweep
+    jobs = comparison.jobs
+    scenarios = comparison.groups
     notes += [*comparison.notes, *(f"Skipped: {reason}" for reason in sweep.skipped.values())]
     if failed := len(sweep.attempts) - len(jobs):
         notes.append(f"{failed} jobs did not finish, and their methods are not ranked.")
@@ -128,10 +132,8 @@ def sweep_page(
             f"A plot shows {figures.MAX_CURVES} methods at most; choose them with --order."
         )
     known = style.looks(comparison.methods)
-    looks, first = (
-        {method: known[method] for method in comparison.methods},
-        next(iter(scenarios.values())),
-    )
+    looks = {method: known[method] for method in comparison.methods}
+    first = next(iter(scenarios.values()))
     overview = (
         figures.cost_bars(first)
         if len(scenarios) == 1

@@ -54,7 +54,9 @@ _SYMBOLS = {character: "\\" + character for character in "&%$#_{}"} | {
 # What pdfLaTeX's default fonts can print.
 _PRINTABLE = re.compile(r"[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]")
 _ROWS_PER_PAGE = 30
-_COLUMN_PT, _DIGIT_PT, _GAP_PT = 250, 4.4, 5
+_COLUMN_PT = 250
+_DIGIT_PT = 4.4
+_GAP_PT = 5
 
 
 def header(column: str) -> str:
@@ -104,7 +106,8 @@ def latex(table: pd.DataFrame, columns: Sequence[str], heading: Sequence[str] = 
 
     The first of `columns` wraps, and the others are short. Rows are grouped under `heading`.
     """
-    cells, (first, *rest) = shown(table), columns
+    cells = shown(table)
+    (first, *rest) = columns
     tops = [header(column).rsplit(" ", 1) for column in rest]
     digits = sum(
         max(map(len, [*top, *cells[column]])) for top, column in zip(tops, rest, strict=True)

@@ -60,7 +60,8 @@ def empty_rounds_note(run: Any) -> str | None:
     rounds = run.rounds
     if (empty := rounds[rounds["fits"] == 0]).empty:
         return None
-    idle, waiting = empty["scheduled"] == 0, _has_waiting_updates(run, empty)
+    idle = empty["scheduled"] == 0
+    waiting = _has_waiting_updates(run, empty)
     causes = {
         "no vehicle was within reach of an edge (see road.sites and road.radius_m)": idle
         & (empty["connected"] == 0),

@@ -45,7 +45,9 @@ class Cells:
     ) -> None:
         """On a ring road, x starts again from 0 after `loop_m`. A map has a projection."""
         self.project = project
-        self.sites_m, self.radius_m, self.loop_m = sites_m, radius_m, loop_m
+        self.sites_m = sites_m
+        self.radius_m = radius_m
+        self.loop_m = loop_m
         self._tree = KDTree(sites_m, boxsize=[loop_m, 0] if loop_m else None)
         x_m, y_m = sites_m.T
         is_row = not loop_m and not np.ptp(y_m) and (np.diff(x_m) > 0).all()
@@ -91,7 +93,8 @@ class Cells:
     ) -> np.ndarray:
         """When a vehicle that keeps its velocity passes the cell's rim or one of its borders."""
         offset = self._shortest(xy_m - self.sites_m[edge])
-        a, b = (velocity_mps**2).sum(axis=1), (offset * velocity_mps).sum(axis=1)
+        a = (velocity_mps**2).sum(axis=1)
+        b = (offset * velocity_mps).sum(axis=1)
         c = (offset**2).sum(axis=1) - self.radius_m**2
         rim_s = seconds_for(np.sqrt(np.maximum(b**2 - a * c, 0)) - b, a)
         # A border is the line halfway to a neighbour.

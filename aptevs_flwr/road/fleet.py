@@ -47,7 +47,8 @@ def equipment(fleet: Fleet, seed: int, vehicles: np.ndarray) -> Equipment:
     if fleet.devices:
         kinds = [(d.cpu_hz, d.power_w / d.cpu_hz**3, d.setup_s * d.cpu_hz) for d in fleet.devices]
         processors = np.array(kinds)[device_numbers(fleet, seed, vehicles)].T
-    (cpu_hz, capacitance, setup_cycles), (low_dbm, high_dbm) = processors, fleet.power_dbm
+    (cpu_hz, capacitance, setup_cycles) = processors
+    (low_dbm, high_dbm) = fleet.power_dbm
     return Equipment(
         samples=samples.astype(np.int64),
         cpu_hz=cpu_hz * (1 + fleet.cpu_spread * (2 * cpu - 1)),

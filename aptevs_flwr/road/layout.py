@@ -75,7 +75,9 @@ def built_channel(settings: Settings, cells: Cells, seed: int) -> Channel:
     channel = plugins.build("channel", given, None, **shared) if given.factory else Shannon()
     if not isinstance(channel, Channel):
         raise InputError(f"channel: {given.factory} is no aptevs_flwr.Channel")
-    channel.settings, channel.cells, channel.seed = given, cells, seed
+    channel.settings = given
+    channel.cells = cells
+    channel.seed = seed
     with blame("channel"):
         channel.start()
     return channel

@@ -57,7 +57,8 @@ class Adapted:
         xy_m = self._xy_m(vehicles, times_s)
         # From the past, so that policies are told nothing of the future.
         velocity = (xy_m - self._xy_m(vehicles, times_s - _MOMENT_S)) / _MOMENT_S
-        entry_m, present = self._xy_m(vehicles, 0 * times_s), np.ones(len(vehicles), bool)
+        entry_m = self._xy_m(vehicles, 0 * times_s)
+        present = np.ones(len(vehicles), bool)
         return Motion(xy_m, velocity, abs(xy_m - entry_m).sum(axis=1), entry_m, present)
 
     def names(self, vehicles: np.ndarray) -> list[str]:

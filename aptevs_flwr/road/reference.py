@@ -23,8 +23,10 @@ _GAP_S = 30.0
 _SECTIONS = ("traffic", "road", "channel", "fleet", "task")
 _WORK_KEYS = ("edge_rounds", "epochs", "steps", "charge_epochs", "batch_size")
 # The effort of playing an edge round is counted in those of the paper's road.
-_EFFORT_IN_FULL, _EFFORT_OF_A_SAMPLE = 6000, 1000
-_AIR_S_PER_EFFORT, _VEHICLES_PER_EFFORT = 2, 400
+_EFFORT_IN_FULL = 6000
+_EFFORT_OF_A_SAMPLE = 1000
+_AIR_S_PER_EFFORT = 2
+_VEHICLES_PER_EFFORT = 400
 
 
 def _reference_settings(settings: Settings) -> Settings:
@@ -37,13 +39,15 @@ def _reference_settings(settings: Settings) -> Settings:
 
 class _Player:
     def __init__(self, road: Any) -> None:
-        self.road, self.edges = road, range(len(road.cells.sites_m))
+        self.road = road
+        self.edges = range(len(road.cells.sites_m))
         self.rng = stream(REFERENCE_SEED, "reference")
         self.effort = 0.0  # of the dearest edge round so far
 
     def edge_round(self, time_s: float, slot: int) -> tuple[float, float]:
         """Its delay and its energy."""
-        road, channel = self.road, self.road.settings.channel
+        road = self.road
+        channel = self.road.settings.channel
         seats = road.channel.cell_band.seats
         connected = road.connected(self.edges, time_s)
         picks = [self.rng.permutation(rows)[:seats] for rows in connected.by_edge()]
@@ -61,15 +65,20 @@ def _median_round(road: Any) -> tuple[float, float]:
 
     Where playing all the rounds would take long, a few edge rounds stand for them.
     """
-    player, edge_rounds = _Player(road), road.settings.train.edge_rounds
+    player = _Player(road)
+    edge_rounds = road.settings.train.edge_rounds
     gap_s = min(_GAP_S, road.duration_s / _ROUNDS)
-    rounds, is_sampled = [], False
+    rounds = []
+    is_sampled = False
     for number in range(_ROUNDS):
         start_s = time_s = number * gap_s
-        energy_j, played = 0.0, 0
+        energy_j = 0.0
+        played = 0
         while played < edge_rounds and not (is_sampled and played):
             delay_s, spent_j = player.edge_round(time_s, number * edge_rounds + played)
-            time_s, energy_j, played = time_s + delay_s, energy_j + spent_j, played + 1
+            time_s = time_s + delay_s
+            energy_j = energy_j + spent_j
+            played = played + 1
             is_sampled = player.effort * _ROUNDS * edge_rounds > _EFFORT_IN_FULL
         if energy_j:
             rounds.append(np.array([time_s - start_s, energy_j]) * (edge_rounds / played))
@@ -86,7 +95,8 @@ def _median_round(road: Any) -> tuple[float, float]:
 
 @cache
 def _code_digest() -> str:
-    package, total = Path(__file__).parent.parent, hashlib.sha256(np.__version__.encode())
+    package = Path(__file__).parent.parent
+    total = hashlib.sha256(np.__version__.encode())
     for part in ("road", "tables", "support"):
         for path in sorted((package / part).rglob("*.py")):
             total.update(path.read_bytes())
@@ -110,7 +120,8 @@ def _cache_file(settings: Settings) -> Path | None:
 
 def of(settings: Settings, open_road: Callable[[Settings], Any]) -> tuple[float, float]:
     """The vehicles' delay and energy. Every job of a scenario has the same, so they are kept."""
-    settings, path = _reference_settings(settings), None
+    settings = _reference_settings(settings)
+    path = None
     with suppress(OSError, ValueError):
         if path := _cache_file(settings):
             delay_s, energy_j = json.loads(path.read_bytes())
@@ -126,6 +137,7 @@ def of(settings: Settings, open_road: Callable[[Settings], Any]) -> tuple[float,
 def check_reach(settings: Settings, open_road: Callable[[Settings], Any]) -> None:
     """Refuses a road on which nobody connects, which the whole round must otherwise tell."""
     road = open_road(_reference_settings(settings))
-    edges, gap_s = range(len(road.cells.sites_m)), min(_GAP_S, road.duration_s / _ROUNDS)
+    edges = range(len(road.cells.sites_m))
+    gap_s = min(_GAP_S, road.duration_s / _ROUNDS)
     if not any(len(road.connected(edges, number * gap_s)) for number in range(_ROUNDS)):
         of(settings, open_road)

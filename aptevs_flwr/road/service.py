@@ -67,7 +67,8 @@ class RoadService:
     def __init__(self, settings: Settings) -> None:
         assert settings.model.bits and settings.model.cycles_per_sample
         self.settings = settings
-        self.bits, self.cycles_per_sample = settings.model.bits, settings.model.cycles_per_sample
+        self.bits = settings.model.bits
+        self.cycles_per_sample = settings.model.cycles_per_sample
         self.traffic, self.cells, self.duration_s = lay_out(settings)
         self.radio = Radio(settings.channel, settings.seed)
         self.channel = built_channel(settings, self.cells, settings.seed)
@@ -104,7 +105,8 @@ class RoadService:
 
     def connected(self, edges: Sequence[int], time_s: float) -> Vehicles:
         """The vehicles in the cells of these edges."""
-        cells, scheduled = self.cells, self._mask(edges)
+        cells = self.cells
+        scheduled = self._mask(edges)
         vehicle = self.traffic.present(time_s)
         if self._tracks:
             vehicle = vehicle[self._tracks.held(vehicle, time_s) >= FEWEST_SAMPLES]
@@ -114,8 +116,10 @@ class RoadService:
         edge = cells.covering(motion.xy_m)
         rows = np.argsort(edge, kind="stable")
         rows = rows[scheduled[edge[rows]]]
-        vehicle, edge = vehicle[rows], edge[rows]
-        xy, velocity = motion.xy_m[rows], motion.velocity_mps[rows]
+        vehicle = vehicle[rows]
+        edge = edge[rows]
+        xy = motion.xy_m[rows]
+        velocity = motion.velocity_mps[rows]
 
         speed_mps = np.hypot(*velocity.T)
         time_left_s = self._time_in_cell_s(xy, velocity, edge)
@@ -164,7 +168,9 @@ class RoadService:
         others: Senders = NOBODY,
     ) -> Charges:
         """For grants that start at this time, beside `others`. `slot` names their random draws."""
-        fleet, air, zeros = self.settings.fleet, self._air(edges), np.zeros(len(grants))
+        fleet = self.settings.fleet
+        air = self._air(edges)
+        zeros = np.zeros(len(grants))
         samples, cpu_hz, full_w, capacitance, setup_cycles = self._equipment(grants.vehicle, time_s)
         senders = Senders(
             vehicle=grants.vehicle,
@@ -237,13 +243,15 @@ class RoadService:
         return Air(self.traffic, self.cells, self._mask(edges), relays)
 
     def _download(self, air: Air, senders: Senders, bits: np.ndarray) -> Transfer:
-        channel, zeros = self.channel, np.zeros(len(senders))
+        channel = self.channel
+        zeros = np.zeros(len(senders))
         if not channel.downlink:
             return Transfer(zeros, zeros, zeros, zeros)
         rates: Any = channel.download_rates
         if channel.cell_band.multicast:
             pooled_hz = np.bincount(senders.edge, senders.bandwidth_hz)[senders.edge]
-            senders, rates = replace(senders, bandwidth_hz=pooled_hz), at_the_slowest(rates)
+            senders = replace(senders, bandwidth_hz=pooled_hz)
+            rates = at_the_slowest(rates)
         with blame("channel"):
             return transfer(channel, rates, air, senders, bits, NOBODY)
 
@@ -280,13 +288,15 @@ class RoadService:
 
     def reference(self) -> tuple[float, float]:
         """The delay and the energy of the reference round."""
-        road, (delay_s, energy_j) = self.settings.road, reference.of(self.settings, RoadService)
+        road = self.settings.road
+        (delay_s, energy_j) = reference.of(self.settings, RoadService)
         backhaul_s = self.bits / road.backhaul_bps
         backhaul_j = road.backhaul_power_w * backhaul_s
         return delay_s + backhaul_s, energy_j + len(self.cells.sites_m) * backhaul_j
 
     def _check_download_can_end(self) -> None:
-        channel, deadline_s = self.channel, self.settings.channel.upload_deadline_s or 0
+        channel = self.channel
+        deadline_s = self.settings.channel.upload_deadline_s or 0
         most_bits = deadline_s * channel.cell_band.hz * channel.most_bps_per_hz
         if channel.downlink and self.bits > most_bits:
             raise InputError(
@@ -296,7 +306,8 @@ class RoadService:
 
     def even_grants(self, found: Vehicles) -> Grants:
         """The paper's: an equal share of the band, and all else in full."""
-        band, ones = self.channel.cell_band, np.ones(len(found))
+        band = self.channel.cell_band
+        ones = np.ones(len(found))
         band_hz = band.hz / np.bincount(found.edge)[found.edge]
         if band.block_hz and len(found):
             band_hz = in_whole_blocks(band_hz, found.edge, band.block_hz)

@@ -54,7 +54,9 @@ class StraightRoad:
     _PER_MINUTE = 100_000
 
     def __init__(self, settings: PoissonTraffic, road: Road, seed: int) -> None:
-        self.settings, self.road, self.seed = settings, road, seed
+        self.settings = settings
+        self.road = road
+        self.seed = seed
         self.length_m = road.edges * road.spacing_m
         changes = settings.changes
         self._starts_s = np.array([0, *(change.at_s for change in changes)], float)
@@ -77,7 +79,8 @@ class StraightRoad:
 
     def _draw_minute(self, index: int) -> np.ndarray:
         """Rows of number, arrival in driving time, speed and entry point."""
-        settings, peak = self.settings, self._rate_factors.max()
+        settings = self.settings
+        peak = self._rate_factors.max()
         rng = stream(self.seed, "arrivals", index)
         count = rng.poisson(settings.arrival_rate * peak * self._MINUTE_S)
         when, keep, speed, ramp, cell = rng.random((5, count))
@@ -123,7 +126,8 @@ class StraightRoad:
         return [f"v{number}" for number in vehicles.tolist()]
 
     def time_on_road_s(self, xy_m: np.ndarray, velocity_mps: np.ndarray) -> np.ndarray:
-        x_m, along_mps = xy_m[:, 0], velocity_mps[:, 0]
+        x_m = xy_m[:, 0]
+        along_mps = velocity_mps[:, 0]
         return seconds_for(np.where(along_mps > 0, self.length_m - x_m, x_m), abs(along_mps))
 
     def may_return(self, vehicles: np.ndarray, time_s: float) -> np.ndarray:
@@ -134,7 +138,8 @@ class RingRoad:
     """A closed fleet on the straight road, whose end joins its start."""
 
     def __init__(self, settings: RingTraffic, road: Road, seed: int) -> None:
-        self.length_m, self.vehicles = road.edges * road.spacing_m, settings.vehicles
+        self.length_m = road.edges * road.spacing_m
+        self.vehicles = settings.vehicles
         place, speed = stream(seed, "ring").random((2, settings.vehicles))
         # One to each equal stretch, so that every edge starts with its share of the fleet.
         self.start_m = (np.arange(settings.vehicles) + place) * self.length_m / settings.vehicles
@@ -144,7 +149,8 @@ class RingRoad:
         return np.arange(len(self.start_m))
 
     def motion(self, vehicles: np.ndarray, time_s: np.ndarray | float) -> Motion:
-        start_m, speed_mps = self.start_m[vehicles], self.speed_mps[vehicles]
+        start_m = self.start_m[vehicles]
+        speed_mps = self.speed_mps[vehicles]
         along = np.array([1.0, 0.0])
         return Motion(
             xy_m=((start_m + speed_mps * time_s) % self.length_m)[:, None] * along,

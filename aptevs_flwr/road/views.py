@@ -168,8 +168,13 @@ class RoadFacts:
 
 
 # Outcomes of an upload. The first two arrive.
-DELIVERED, RELAYED, LEFT, HANDOVER, LATE = "delivered", "relayed", "left", "handover", "late"
-REJECTED, EDGE_ABSENT = "rejected", "edge_absent"
+DELIVERED = "delivered"
+RELAYED = "relayed"
+LEFT = "left"
+HANDOVER = "handover"
+LATE = "late"
+REJECTED = "rejected"
+EDGE_ABSENT = "edge_absent"
 EMPTY = "battery_empty"
 TRIP_ENDED = "trip_ended"  # inside a scheduled cell
 CARRIED = "carried"  # neither merged nor lost yet, so the next round has a row for it too

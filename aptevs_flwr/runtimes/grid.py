@@ -56,7 +56,8 @@ def sender(
     lock = threading.Lock()  # a SuperLink's Grid is not thread-safe
 
     def send(ins: FitIns) -> FitRes:
-        message, deadline = instruction(ins, nodes), time.monotonic() + timeout_s
+        message = instruction(ins, nodes)
+        deadline = time.monotonic() + timeout_s
         with lock:
             ids = list(grid.push_messages([message]))
         pushed(message.metadata.dst_node_id)

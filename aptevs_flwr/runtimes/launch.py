@@ -28,7 +28,9 @@ Play = Callable[[Experiment, Listener], None]
 
 class _Recording(Listener):
     def __init__(self, recorder: Recorder, progress: RunProgress, callback: Callback) -> None:
-        self.recorder, self.progress, self.callback = recorder, progress, callback
+        self.recorder = recorder
+        self.progress = progress
+        self.callback = callback
         self._noted: set[str] = set()
 
     def round_finished(self, finished: FinishedRound) -> None:
@@ -89,7 +91,8 @@ def restore(experiment: Experiment, settings: Settings, path: Path) -> dict[str,
 def _first_notes(
     experiment: Experiment, settings: Settings, checkpoint: Any, inputs: dict[str, Any]
 ) -> list[str]:
-    loaded, written = inputs["code"][-1]["files"], sources.code_of(settings.as_dict())
+    loaded = inputs["code"][-1]["files"]
+    written = sources.code_of(settings.as_dict())
     notes = [
         f"{file} was edited after this process imported it, so the earlier code runs"
         for file in sources.changed_files(loaded, written)
@@ -115,7 +118,8 @@ def continue_run(
     experiment: Experiment, settings: Settings, path: Path, progress: RunProgress, play: Play
 ) -> None:
     """The caller holds the folder's lock."""
-    folder, checkpoint = RunFolder(path), restore(experiment, settings, path)
+    folder = RunFolder(path)
+    checkpoint = restore(experiment, settings, path)
     remedy = f"Finished rounds are kept; mend that and run `aptevs resume {path}`"
     with (
         writing_to(path, remedy),

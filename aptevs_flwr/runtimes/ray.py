@@ -26,8 +26,11 @@ def gpu_share(workers: int, gpus: float) -> float:
 
 
 def play(experiment: Experiment, listener: Listener) -> None:
-    settings, courier = experiment.settings, internals.Courier()
-    runtime, edges, on_gpu = settings.runtime, settings.edge_count, settings.device == "cuda"
+    settings = experiment.settings
+    courier = internals.Courier()
+    runtime = settings.runtime
+    edges = settings.edge_count
+    on_gpu = settings.device == "cuda"
     workers = runtime.workers or (edges if runtime.address else settings.workers)
     own_gpus = torch.cuda.device_count() if on_gpu else 0
     if not find_spec("flwr.simulation"):

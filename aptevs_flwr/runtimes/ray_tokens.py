@@ -10,7 +10,8 @@ from unittest import mock
 from aptevs_flwr.support import internals
 from aptevs_flwr.support.errors import InputError
 
-_TOKEN, _TOKEN_PATH = "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"
+_TOKEN = "RAY_AUTH_TOKEN"
+_TOKEN_PATH = "RAY_AUTH_TOKEN_PATH"
 _OF_OTHERS = 0o077
 
 

@@ -46,7 +46,8 @@ def _all_edges(share: float, observation: Observation, scenario: Scenario) -> tu
 class Fixed(Scheduler):
     def __init__(self, m: int, n: int) -> None:
         validate(_Arguments, {"m": m, "n": n}, "scheduler")
-        self.m, self.n = m, n
+        self.m = m
+        self.n = n
 
     def start(self) -> None:
         if self.m > self.scenario.max_m:
@@ -65,7 +66,9 @@ class Constant(Fixed, JointScheduler):
         self, m: int, n: int, edge_rounds: int, step_share: float, cpu_share: float
     ) -> None:
         super().__init__(m, n)
-        self.edge_rounds, self.step_share, self.cpu_share = edge_rounds, step_share, cpu_share
+        self.edge_rounds = edge_rounds
+        self.step_share = step_share
+        self.cpu_share = cpu_share
         validate(_Arguments, vars(self), "scheduler")
 
     def start(self) -> None:
@@ -113,13 +116,15 @@ class PahEVS(Scheduler):
         self.rule = validate(PhaseRule, phases, "scheduler.phases")
         self.shares = dict(zip((ITP, MTP, FTP), shares, strict=True))
         self.final_margin = final_margin
-        self.phase, self.stalls = ITP, 0
+        self.phase = ITP
+        self.stalls = 0
 
     def decide(self, observation: Observation) -> tuple[int, int]:
         return _all_edges(self.shares[self.phase], observation, self.scenario)
 
     def learn(self, feedback: Feedback) -> None:
-        before, after = feedback.before, feedback.after
+        before = feedback.before
+        after = feedback.after
         if self.phase == ITP:
             self.stalls = self.rule.count_stalls(self.stalls, after.accuracy - before.accuracy)
             if self.rule.ends_initial_phase(before.round, self.stalls, after.accuracy):

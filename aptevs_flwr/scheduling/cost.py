@@ -38,7 +38,8 @@ class Prices:
 
     def cost(self, adc: Any, delay_s: Any, energy_j: Any) -> Any:
         """Eq. 17, for numbers or arrays."""
-        a, b = self.alpha, self.beta
+        a = self.alpha
+        b = self.beta
         return a[0] * b[0] * adc + a[1] * b[1] * delay_s + a[2] * b[2] * energy_j
 
 

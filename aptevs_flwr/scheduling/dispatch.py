@@ -85,16 +85,21 @@ class Dispatcher:
         timing: Component,
     ) -> None:
         """The timing is started, taught and checkpointed like a policy."""
-        self.scenario, self.road, self.history = scenario, road, History()
+        self.scenario = scenario
+        self.road = road
+        self.history = History()
         self.roster: set[int] = set()  # every vehicle that has been seen connected
-        self.train, self.fleet = settings.train, settings.fleet
+        self.train = settings.train
+        self.fleet = settings.fleet
         self.batteries = Batteries(settings.fleet.battery_j)
-        self.reveal_labels, self.classes = settings.fleet.reveal_labels, labels.classes
+        self.reveal_labels = settings.fleet.reveal_labels
+        self.classes = labels.classes
         self._label_counts = lru_cache(maxsize=256 * scenario.max_m)(labels.label_counts)
         self.parts: dict[str, Any] = {k: built_part(settings, k, v) for k, v in _PARTS.items()}
         self.parts["timing"] = timing
         for key, part in self.parts.items():
-            part.scenario, part.rng = scenario, sealed_stream(settings.seed, key)
+            part.scenario = scenario
+            part.rng = sealed_stream(settings.seed, key)
             with blame(key):
                 part.start()
         assert isinstance(scenario.estimate, Estimator)
@@ -114,7 +119,8 @@ class Dispatcher:
         """Without those whose battery is empty."""
         left_j = self.batteries.left_j(found.vehicle, spent_j)
         if not left_j.all():
-            found, left_j = found[left_j > 0], left_j[left_j > 0]
+            found = found[left_j > 0]
+            left_j = left_j[left_j > 0]
         shares = self._label_shares(found) if self.reveal_labels else None
         history = self.history.of(found.vehicle)
         return replace(found, label_shares=shares, battery_j=left_j, **history)
@@ -163,7 +169,8 @@ class Dispatcher:
         self, edges: tuple[int, ...], time_s: float, vacancies: Vacancies
     ) -> tuple[Vehicles, Grants, np.ndarray]:
         """The vehicles that start now, their grants, and their bits for a number."""
-        whole_hz, found = self.scenario.bandwidth_hz, self.road.connected(edges, time_s)
+        whole_hz = self.scenario.bandwidth_hz
+        found = self.road.connected(edges, time_s)
         self.roster.update(found.vehicle.tolist())
         free_hz = whole_hz - vacancies.used_hz
         seats = np.where(free_hz > 1e-6 * whole_hz, vacancies.seats, 0)

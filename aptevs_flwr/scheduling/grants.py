@@ -56,7 +56,8 @@ class Estimator:
 
     def __call__(self, vehicles: Vehicles, grant: Grant, cautious: bool = False) -> Estimate:
         """`cautious` allows for a deep fade, on a channel where one lasts a whole upload."""
-        equipped, pace = self.equipped(vehicles, grant), _given(grant.cpu_share, 1)
+        equipped = self.equipped(vehicles, grant)
+        pace = _given(grant.cpu_share, 1)
         band_hz = self._bandwidth_hz(vehicles, grant)
         framing = 1 + self.channel.settings.protocol_overhead
         with blame("channel"):
@@ -77,7 +78,8 @@ class Estimator:
         return (fits & (np.bincount(edge) <= band.seats))[edge]
 
     def _bandwidth_hz(self, vehicles: Vehicles, grant: Grant) -> np.ndarray:
-        band, edge = self.channel.cell_band, vehicles.edge
+        band = self.channel.cell_band
+        edge = vehicles.edge
         asked_hz = _given(grant.bandwidth_hz, band.hz / np.bincount(edge)[edge]) + np.zeros(
             len(edge)
         )
@@ -89,12 +91,14 @@ class Estimator:
         return given_hz
 
     def _download_s(self, vehicles: Vehicles, bandwidth_hz: np.ndarray) -> np.ndarray:
-        channel, edge = self.channel, vehicles.edge
+        channel = self.channel
+        edge = vehicles.edge
         if not channel.downlink or not len(edge):
             return np.zeros(len(edge))
         if channel.cell_band.multicast:
             pooled_hz = np.minimum(np.bincount(edge, bandwidth_hz)[edge], channel.cell_band.hz)
-            links, rate_bps = channel.links_of(vehicles, pooled_hz), np.zeros(len(edge))
+            links = channel.links_of(vehicles, pooled_hz)
+            rate_bps = np.zeros(len(edge))
             if (rows := self._could_start_together(edge, bandwidth_hz)).any():
                 rate_bps[rows] = channel.expected_multicast_bps(links[rows])
             if not rows.all():
@@ -108,7 +112,8 @@ class Granter:
     """Completes the allocation's grant. A bandwidth or frequency policy that is named wins."""
 
     def __init__(self, settings: Settings, parts: dict[str, Any], estimator: Estimator) -> None:
-        self.parts, self.estimator = parts, estimator
+        self.parts = parts
+        self.estimator = estimator
         key = "scheduler" if parts["allocation"] is parts["scheduler"] else "allocation"
         self.name = f"{key} {getattr(settings, key).label}"
         named = {"bandwidth_hz": "bandwidth", "cpu_share": "frequency"}
@@ -180,7 +185,8 @@ class Granter:
         """Also returns each vehicle's bits for a number."""
         if not len(vehicles):
             return Grants(*[vehicles.vehicle] * 8), vehicles.vehicle
-        grant, size = self._allocated(vehicles, band_hz), self.estimator.size
+        grant = self._allocated(vehicles, band_hz)
+        size = self.estimator.size
         equipped = self.estimator.equipped(vehicles, grant)
         given_hz: Any = grant.bandwidth_hz
         given_hz = self._shared_hz(equipped, band_hz) if given_hz is None else given_hz

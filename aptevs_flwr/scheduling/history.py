@@ -48,7 +48,8 @@ class History:
     def note_merged(self, reports: Iterable[tuple[int, Report]]) -> None:
         for number, report in reports:
             if entry := self._entries.get(number):
-                entry.last_loss, entry.update_norm = report.loss, report.update_norm
+                entry.last_loss = report.loss
+                entry.update_norm = report.update_norm
                 if not math.isnan(report.verdict):
                     entry.last_verdict = report.verdict
 

@@ -39,7 +39,8 @@ class DeadlineSelection(Selection):
     """
 
     def __init__(self, deadline_factor: float, asked: float = 1) -> None:
-        self.deadline_factor, self.asked = deadline_factor, asked
+        self.deadline_factor = deadline_factor
+        self.asked = asked
         validate(_Arguments, vars(self), "selection")
 
     def select(self, vehicles: Vehicles, n: int) -> list[int]:
@@ -78,9 +79,12 @@ class UtilitySelection(Selection):
         preferred_quantile: float = 0.1,
         pacer_rounds: int = 20,
     ) -> None:
-        self.explore, self.explore_decay, self.explore_min = explore, explore_decay, explore_min
+        self.explore = explore
+        self.explore_decay = explore_decay
+        self.explore_min = explore_min
         self.straggler_penalty = straggler_penalty
-        self.preferred_quantile, self.pacer_rounds = preferred_quantile, pacer_rounds
+        self.preferred_quantile = preferred_quantile
+        self.pacer_rounds = pacer_rounds
         validate(_Arguments, vars(self), "selection")
         self.round = 1
         self.seen: dict[int, tuple[float, int]] = {}  # samples × loss, and the round of it
@@ -120,12 +124,14 @@ class UtilitySelection(Selection):
         preferred_s = np.quantile(finish_s, self.preferred_quantile)
         history = [self.seen.get(number, (0.0, 0)) for number in vehicles.vehicle.tolist()]
         utility, last = np.array(history).T
-        is_known, score = last > 0, vehicles.samples.astype(float)
+        is_known = last > 0
+        score = vehicles.samples.astype(float)
         score[is_known] = self._merit(utility[is_known], last[is_known])
         score *= np.minimum(preferred_s / finish_s, 1) ** self.straggler_penalty
         picked: list[int] = []
         for rows in vehicles.by_edge():
-            known, new = rows[is_known[rows]], rows[~is_known[rows]]
+            known = rows[is_known[rows]]
+            new = rows[~is_known[rows]]
             count = min(n, len(rows))
             tried = max(min(self.rng.binomial(count, self.explore), len(new)), count - len(known))
             picked += self._explored(new, score, tried)
@@ -146,7 +152,8 @@ class UtilitySelection(Selection):
             self.preferred_quantile = max(lower, self._PACER_STEP)
 
     def learn(self, feedback: Feedback) -> None:
-        uploads, used = feedback.uploads, np.isfinite(feedback.uploads["loss"])
+        uploads = feedback.uploads
+        used = np.isfinite(feedback.uploads["loss"])
         utilities = (uploads["samples"] * uploads["loss"])[used].tolist()
         for number, utility in zip(uploads["number"][used].tolist(), utilities, strict=True):
             self.seen[number] = (utility, self.round)

@@ -20,13 +20,15 @@ class VremFl(FpEVS, JointScheduler):
     def __init__(self, share: float, fairness: float, step_share: float) -> None:
         super().__init__(share)
         validate(_Arguments, {"fairness": fairness, "step_share": step_share}, "scheduler")
-        self.fairness, self.step_share = fairness, step_share
+        self.fairness = fairness
+        self.step_share = step_share
         self.selections = 0
         self.known: dict[int, tuple[int, int, int]] = {}  # first seen, last chosen, times chosen
 
     def select(self, vehicles: Vehicles, n: int) -> list[int]:
         """By 1 / latency + fairness · (age + 1 / frequency), of those that can finish."""
-        now, numbers = self.selections, vehicles.vehicle.tolist()
+        now = self.selections
+        numbers = vehicles.vehicle.tolist()
         self.known = {v: k for v, k in self.known.items() if k[1] > now - _FORGET_AFTER}
         records = [self.known.setdefault(number, (now, now - 2, 0)) for number in numbers]
         first, last, times = np.array(records).T

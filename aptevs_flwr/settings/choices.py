@@ -15,7 +15,8 @@ GROUPS = {path.name for path in CONF.iterdir() if path.is_dir()} - {"league"}
 PLUGIN_GROUPS = {path.parent.name for path in CONF.glob("*/custom.yaml")}
 POLICIES = ("selection", "allocation", "bandwidth", "frequency")
 AUTO = "auto"  # a policy that leaves its part to whoever else has one
-_CUSTOM, _TABLE = "custom", "table"
+_CUSTOM = "custom"
+_TABLE = "table"
 OWN_CODE = (_CUSTOM, _TABLE)  # choices whose keys only the user's code or data know
 
 

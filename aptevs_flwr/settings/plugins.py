@@ -38,7 +38,8 @@ def build(key: str, plugin: Plugin, needed: Mapping[str, Any] | None = None, **o
 
     It also gets those of `offered` that it has a name for, and `needed` even through `**kwargs`.
     """
-    factory, needed = locate(key, plugin), needed or {}
+    factory = locate(key, plugin)
+    needed = needed or {}
 
     def built(name: str, value: Any) -> Any:
         if isinstance(value, list):

@@ -49,7 +49,8 @@ def _find(name: str, folders: list[str]) -> list[_Module]:
     if name.partition(".")[0] == "__main__":
         file = getattr(sys.modules["__main__"], "__file__", None)
         return [_Module("__main__", Path(file))] if file else []
-    found, parts = [], name.split(".")
+    found = []
+    parts = name.split(".")
     places: Any = [*sys.path, *folders]
     for count, part in enumerate(parts, 1):
         if not places or not (spec := PathFinder.find_spec(part, places)):
@@ -61,7 +62,8 @@ def _find(name: str, folders: list[str]) -> list[_Module]:
 
 
 def _source(module: _Module, as_loaded: bool) -> bytes:
-    source, loaded = module.path.read_bytes(), sys.modules.get(module.name)
+    source = module.path.read_bytes()
+    loaded = sys.modules.get(module.name)
     if not as_loaded or getattr(loaded, "__file__", None) != str(module.path):
         return source
     spec = getattr(loaded, "__spec__", None)  # a reload makes a new one
@@ -93,7 +95,8 @@ def _is_inert(statement: ast.stmt) -> bool:
 def _needed(tree: ast.Module, name: str, is_script: bool) -> list[ast.stmt]:
     """The statements on which the object with this name rests. A script's own work is not one."""
     statements = [(s, _bound_by(s)) for s in tree.body if not _is_inert(s)]
-    names, kept = {name}, list[ast.stmt]()
+    names = {name}
+    kept = list[ast.stmt]()
     while True:
         found = [s for s, bound in statements if (names & bound if bound else not is_script)]
         if found == kept:
@@ -125,7 +128,8 @@ def _digests(target: str, folders: list[str], as_loaded: bool) -> dict[str, str]
     target = target.replace(":", ".")
     if target.partition(".")[0] in _LIBRARIES or not (waiting := _find(target, folders)):
         return {}
-    home, digests = waiting[-1], dict[str, str]()
+    home = waiting[-1]
+    digests = dict[str, str]()
     wanted = target.removeprefix(home.name).lstrip(".").partition(".")[0]
     while waiting:
         if (module := waiting.pop()).label in digests:
@@ -187,7 +191,8 @@ def changed_files(before: Code, now: Code) -> list[str]:
     """Of the keys whose code is known on both sides. A file that cannot be found is not known."""
     changed = set()
     for key in before.keys() & now.keys():
-        one, other = before[key], now[key]
+        one = before[key]
+        other = now[key]
         edited = {file for file in one.keys() & other.keys() if one[file] != other[file]}
         changed |= edited or (one.keys() ^ other.keys() if one.keys() & other.keys() else set())
     return sorted(changed)

@@ -28,7 +28,8 @@ def _with_sites_read(road: dict[str, Any]) -> dict[str, Any]:
         if (road.get("sites_box") or road.get("sites_where")) and not road.get("sites_reading"):
             raise InputError("road.sites_box and road.sites_where are for road.sites=FILE")
         return road
-    path, checked = Path(road["sites"]).expanduser(), validate(Road, road | {"sites": None}, "road")
+    path = Path(road["sites"]).expanduser()
+    checked = validate(Road, road | {"sites": None}, "road")
     if not path.is_file():
         raise InputError(f"road.sites: {path} is no file, and no list such as [[0,10],[300,10]]")
     filters = json.dumps([checked.sites_box, checked.sites_where or {}])

@@ -44,7 +44,8 @@ def _overridden(settings: Settings) -> Iterator[tuple[list[str], str]]:
 
 def notes_on(settings: Settings) -> list[str]:
     """They are not refused, since a sweep may well hold a key fixed that only some jobs use."""
-    flat, notes = flatten(settings.as_dict()), []
+    flat = flatten(settings.as_dict())
+    notes = []
     for candidates, reason in _overridden(settings):
         if changed := [key for key in candidates if flat.get(key) != _defaults().get(key)]:
             notes.append(f"Without effect, since {reason}: {', '.join(changed)}")

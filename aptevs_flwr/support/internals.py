@@ -130,7 +130,8 @@ def _without_services() -> Iterator[None]:
     from ray._private.node import Node
 
     _raylet = import_module("ray._raylet")
-    start_process, start_raylet = services.start_ray_process, Node.start_raylet
+    start_process = services.start_ray_process
+    start_raylet = Node.start_raylet
 
     def without_agents(command: list[str], *args: Any, **kwargs: Any) -> Any:
         # The raylet lives as long as its agents do, and `cat` until the raylet's pipe closes.
@@ -292,7 +293,8 @@ def simulation_engine(courier: Courier, workers: int) -> Iterator[Callable[[], N
         pool.client_resources.update(max_restarts=-1, max_task_retries=_RETRIES)
         # Flower would take every core of a shared cluster.
         actors.extend(pool.create_actor_fn() for _ in range(min(capacity, workers)))
-        pool.pool, pool.num_actors = list(actors), len(actors)
+        pool.pool = list(actors)
+        pool.num_actors = len(actors)
 
     def end_actors() -> None:
         for actor in actors:

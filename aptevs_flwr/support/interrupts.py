@@ -71,7 +71,8 @@ def deferred_interrupts() -> Iterator[None]:
 def _end_stuck_threads(earlier: set[int]) -> None:
     """Raises SystemExit in each newer thread that is inside a round. Python has no call for it."""
     raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
-    deadline, quiet = time.monotonic() + _GRACE_S, 0
+    deadline = time.monotonic() + _GRACE_S
+    quiet = 0
     # Again and again, since a pool's thread goes on to the next task in its queue.
     while quiet < 3 and time.monotonic() < deadline:
         quiet += 1
@@ -94,7 +95,8 @@ def within(
     limit_s: float, work: Callable[[], Any], limit: str = "a round exceeded runtime.round_timeout_s"
 ) -> Any:
     """Works in a thread, so that even code that never returns obeys the limit and Ctrl-C."""
-    outcome, earlier = Future[object](), set(sys._current_frames())
+    outcome = Future[object]()
+    earlier = set(sys._current_frames())
 
     def play() -> None:
         try:

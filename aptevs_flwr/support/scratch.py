@@ -9,7 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-_PREFIX, _MARK = "aptevs-", ".in-use"
+_PREFIX = "aptevs-"
+_MARK = ".in-use"
 
 
 def _remove_abandoned(parent: Path) -> None:

@@ -94,7 +94,8 @@ class Law(Section):
         self, state: State, merged: Merged, rng: np.random.Generator
     ) -> tuple[State, float]:
         """The state after this round, and the value that is then measured."""
-        shape, kept = self.shape, self.persistence ** (merged.length * merged.step_share)
+        shape = self.shape
+        kept = self.persistence ** (merged.length * merged.step_share)
         push, stays = shape.push(merged)
         tilt = push + stays * (state.tilt - push) if state.work else push
         luck = kept * state.luck + np.sqrt(1 - kept**2) * rng.normal()
@@ -121,15 +122,18 @@ def fitted_law(runs: Sequence[Sequence[Merged]], values: Sequence[Sequence[float
     table = np.ones((*real.shape, len(Merged._fields)))
     seen = np.zeros(real.shape)
     for column, (run, measured) in enumerate(zip(runs, values, strict=True)):
-        table[: len(run), column], seen[: len(run), column] = run, np.log(measured)
-    merged, prior = Merged(*np.moveaxis(table, 2, 0)), np.array(Shape())
+        table[: len(run), column] = run
+        seen[: len(run), column] = np.log(measured)
+    merged = Merged(*np.moveaxis(table, 2, 0))
+    prior = np.array(Shape())
 
     def misfit(constants: np.ndarray, scale: Any) -> np.ndarray:
         shape = Shape(*constants)
         errors = (seen - shape.log_value(*_paths(shape, merged), merged))[real]
         return np.append(errors / scale, constants - prior)
 
-    constants, scale = prior, np.full(real.sum(), 0.1)
+    constants = prior
+    scale = np.full(real.sum(), 0.1)
     for _ in range(3):
         constants = optimize.least_squares(
             misfit, constants, bounds=(prior - 6, prior + 6), args=(scale,)
@@ -143,10 +147,8 @@ def fitted_law(runs: Sequence[Sequence[Merged]], values: Sequence[Sequence[float
 
     luck = np.full(real.shape, np.nan)
     luck[real] = special.ndtri(((errors / scale).argsort().argsort() + 0.5) / len(errors))
-    apart, pairs = (
-        (merged.length * merged.step_share)[1:][real[1:]],
-        (luck[1:] * luck[:-1])[real[1:]],
-    )
+    apart = (merged.length * merged.step_share)[1:][real[1:]]
+    pairs = (luck[1:] * luck[:-1])[real[1:]]
     persistence = optimize.minimize_scalar(
         lambda p: ((pairs - p**apart) ** 2).sum(), bounds=(0, 0.99)
     ).x

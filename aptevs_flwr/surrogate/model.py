@@ -63,7 +63,8 @@ def _steering_loss(rounds: pd.DataFrame) -> pd.Series:
 
 def _history(run: Run) -> tuple[list[Merged], pd.DataFrame]:
     """Of the rounds that merged something. Format 1 has only rounds of the ordinary length."""
-    train, uploads = validate(Settings, run.settings).train, run.uploads
+    train = validate(Settings, run.settings).train
+    uploads = run.uploads
     uploads = uploads[uploads["outcome"].isin(views.ARRIVED)]
     share = uploads["steps"] / configured_steps(train, uploads["samples"].to_numpy())
     lengths = pd.Series(1.0, run.rounds["round"])
@@ -90,7 +91,8 @@ def fit(runs: list[Run]) -> Surrogate:
                 " problem"
             )
     histories = [history for history in map(_history, runs) if history[0]]
-    merged, tables = [each for each, _ in histories], [table for _, table in histories]
+    merged = [each for each, _ in histories]
+    tables = [table for _, table in histories]
     if (count := sum(map(len, merged))) < _FEWEST_ROUNDS:
         raise InputError(f"a surrogate needs {_FEWEST_ROUNDS} rounds, and these runs have {count}")
     parts = zip(Merged._fields, np.concatenate(merged).T, strict=True)

@@ -27,7 +27,8 @@ class _Predicted:
     keeps_state = False
 
     def __init__(self, real: Experiment, settings: Settings) -> None:
-        problem, known = real.problem, real.problem.job.settings
+        problem = real.problem
+        known = real.problem.job.settings
         self.target = real.evaluation.goal.score(settings.stop.target)
         changes: dict[str, Any] = {
             "model.bits": known.model.bits,
@@ -39,7 +40,8 @@ class _Predicted:
         # Nothing is merged, so the rules need no rehearsal for each episode.
         changes |= dict.fromkeys(("cloud_rule", "edge_rule"), {})
         self.job = replace(problem.job, settings=settings.replace(changes))
-        self.weights, self.labels = problem.weights, problem.labels
+        self.weights = problem.weights
+        self.labels = problem.labels
         if isinstance(problem.labels, Sharding):
             self.labels = replace(problem.labels, seed=settings.seed, zones=settings.edge_count)
         first = real.evaluation.first
@@ -70,13 +72,16 @@ class _Predicted:
 class SurrogateRun:
     def __init__(self, model: Surrogate, real: Experiment, settings: Settings) -> None:
         """`real` is an experiment of the same learning problem, which is only looked at."""
-        self.model, self.rng = model, stream(settings.seed, "surrogate")
+        self.model = model
+        self.rng = stream(settings.seed, "surrogate")
         self.problem = _Predicted(real, settings)
         self.experiment = Experiment(self.problem.job.settings, problem=self.problem)
         self._error = self._loss = State()
 
     def play_round(self) -> Row:
-        experiment, settings, beyond = self.experiment, self.experiment.settings, []
+        experiment = self.experiment
+        settings = self.experiment.settings
+        beyond = []
         plan = experiment.timeline.plan(experiment.decide(set()))
         if works := [work for work in plan.settled if work.arrives]:
             names = ("vehicle", "bits", "staleness", "steps", "samples")

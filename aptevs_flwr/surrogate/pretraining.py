@@ -21,7 +21,8 @@ _HIDDEN = (128, 64)  # the paper's
 _MAX_ROUNDS = 120
 _MISSED = 2  # an episode that misses the target is charged this many times its cost
 _STATES = 8  # that are kept of an episode
-_STEPS, _BATCH = 2000, 256
+_STEPS = 2000
+_BATCH = 256
 
 
 class Episode(NamedTuple):
@@ -51,8 +52,10 @@ def _random_road(settings: Settings, rng: np.random.Generator) -> Settings:
 
 def _episode(model: Surrogate, real: Experiment, settings: Settings) -> Episode:
     """One pair is held to the end. It ignores prices, so the episode serves both sets."""
-    run, states = SurrogateRun(model, real, settings), []
-    experiment, scenario = run.experiment, run.experiment.scenario
+    run = SurrogateRun(model, real, settings)
+    states = []
+    experiment = run.experiment
+    scenario = run.experiment.scenario
     while not experiment.stop_reason:
         states.append(state_vector(experiment.observation, scenario))
         run.play_round()
@@ -95,7 +98,8 @@ def _network(
 ) -> nn.Sequential:
     """Most of the paper's outputs, one for each pair, would see few episodes. So a small critic,
     which is smooth in M and N, learns the returns first and then teaches them all."""
-    mean, spread = states.mean(0), states.std(0).clip(0.05)
+    mean = states.mean(0)
+    spread = states.std(0).clip(0.05)
     states = (states - mean) / spread
     inputs = torch.cat([states / 4, pairs.log()], 1)
     critic = _fitted([STATE_SIZE + 2, 16, 1], nn.Tanh, inputs, returns[:, None] - returns.mean())
@@ -128,7 +132,8 @@ def pretrain(
         torch.tensor(np.repeat(columns, _STATES, axis=0), dtype=torch.float32)
         for columns in ([e.pair for e in episodes], [e.returns for e in episodes])
     )
-    largest, networks = (real.scenario.max_m, real.scenario.max_n), []
+    largest = (real.scenario.max_m, real.scenario.max_n)
+    networks = []
     for column, share in enumerate((float(np.mean([e.delay_share for e in episodes])), 0.0)):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)

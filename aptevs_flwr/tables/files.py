@@ -28,7 +28,9 @@ class _Limited(io.RawIOBase):
     """Stops a file that unpacks past the limit and, if it has lines, one that never ends."""
 
     def __init__(self, file: IO[bytes], limit: int, has_lines: bool) -> None:
-        self.file, self.limit, self.has_lines = file, limit, has_lines
+        self.file = file
+        self.limit = limit
+        self.has_lines = has_lines
         self.total = self.unbroken = 0
 
     def readable(self) -> bool:

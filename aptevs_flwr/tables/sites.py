@@ -58,11 +58,13 @@ def _read(path: Path, box: Sequence[float] | None, where: Mapping[str, Any]) -> 
     filters: dict[Any, int] = {
         f"where {key}": table.place_of(key, "road.sites_where") for key in where
     }
-    places, count = dict[tuple[float, ...], None](), 0
+    places = dict[tuple[float, ...], None]()
+    count = 0
     notation = globe.Notation()
     unplaced = 0
     for chunk in table.chunks({0: axes[0].place, 1: axes[1].place} | filters, text=filters):
-        rows, count = columns.matching(chunk, where), count + len(chunk)
+        rows = columns.matching(chunk, where)
+        count = count + len(chunk)
         is_empty = rows[0].isna() & rows[1].isna()
         unplaced += int(is_empty.sum())
         rows = rows[~is_empty]

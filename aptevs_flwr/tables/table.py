@@ -87,7 +87,8 @@ class Table:
     def _parquet_chunks(
         self, places: Mapping[Any, int], text: Collection[Any]
     ) -> Iterator[pd.DataFrame]:
-        names, done = {key: self.header[place] for key, place in places.items()}, 0
+        names = {key: self.header[place] for key, place in places.items()}
+        done = 0
         size = max(1, _CELLS_PER_CHUNK // len(self.header))
         for batch in parquet_file(self.path).iter_batches(size, columns=list({*names.values()})):
             rows = pd.DataFrame({key: batch[name].to_pandas() for key, name in names.items()})

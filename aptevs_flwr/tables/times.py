@@ -43,7 +43,8 @@ def is_packed_clock(moments: np.ndarray, refuses_doubt: bool) -> bool:
 
     Those leap from 59 to 100. If that explains each leap, they are; if it may, nobody can tell.
     """
-    steps, clock_steps = np.diff(moments), np.diff(unpacked(moments))
+    steps = np.diff(moments)
+    clock_steps = np.diff(unpacked(moments))
     leaps = ~np.isclose(steps, clock_steps)
     if not np.isfinite(clock_steps).all() or not leaps.any():
         return False
@@ -67,7 +68,9 @@ class Clock:
     """Reads one column, chunk by chunk, in the way that its first chunk settled."""
 
     def __init__(self, scale: float | None, format: str | None, is_whole: bool | None) -> None:
-        self.scale, self.format, self.is_whole = scale, format, is_whole
+        self.scale = scale
+        self.format = format
+        self.is_whole = is_whole
         self.reading = ""  # in words
         self.is_inferred = False  # then the motion has to bear its unit out
 
@@ -117,11 +120,15 @@ class Clock:
         """Seconds, unless they are too many. Then they must spell a date, in just one way."""
         middle = float(np.median(numbers))
         if middle < _MOST_SECONDS:
-            self.reading, self.scale, self.is_inferred = "s", 1, True
+            self.reading = "s"
+            self.scale = 1
+            self.is_inferred = True
             return
         for name, size in _EPOCH_UNITS.items():
             if _RECENT_S[0] <= middle * size <= _RECENT_S[1]:
-                self.reading, self.scale, self.is_inferred = name, size, True
+                self.reading = name
+                self.scale = size
+                self.is_inferred = True
                 return
         digits = pd.Series([f"{middle:.0f}"])
         if len(digits[0]) == 14 and np.isfinite(_since_1970(digits, _PACKED_DATE)).all():

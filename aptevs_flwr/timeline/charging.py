@@ -46,7 +46,9 @@ class Charger:
         self, road: RoadAccess, edges: tuple[int, ...], interference: bool, receive_w: float
     ) -> None:
         self.receive_w = receive_w
-        self.road, self.edges, self.interference = road, edges, interference
+        self.road = road
+        self.edges = edges
+        self.interference = interference
         self._uploads: dict[int, _Upload] = {}  # of this round's work that got the model
 
     def start(

@@ -63,8 +63,10 @@ def _needed(events: list[Event], keys: set[int]) -> list[Event]:
 
 class Timeline:
     def __init__(self, timing: Timing, dispatcher: Dispatcher) -> None:
-        self.timing, self.dispatcher = timing, dispatcher
-        self.time_s, self.slot = 0.0, 0  # a slot is one start of work
+        self.timing = timing
+        self.dispatcher = dispatcher
+        self.time_s = 0.0
+        self.slot = 0  # a slot is one start of work
         self.length = 0.0
         self.held: list[Work] = []
 
@@ -86,7 +88,8 @@ class Timeline:
         return playing
 
     def _length(self, playing: Playing) -> float:
-        train, works = self.dispatcher.train, playing.works
+        train = self.dispatcher.train
+        works = playing.works
         configured = configured_steps(
             train, np.array([work.samples for work in works], int)
         ).tolist()
@@ -100,8 +103,10 @@ class Timeline:
 
     def plan(self, decision: Decision) -> Plan:
         """Plays the round, and moves the clock to its end."""
-        road, playing = self.dispatcher.scenario.road, self._played(decision)
-        played_s, backhaul_j = playing.time_s, playing.forwarding_j
+        road = self.dispatcher.scenario.road
+        playing = self._played(decision)
+        played_s = playing.time_s
+        backhaul_j = playing.forwarding_j
         if playing.cloud_merge:
             played_s = max([self.time_s, *(min(w.end_s, played_s) for w in playing.works)])
         else:
@@ -136,13 +141,16 @@ class Timeline:
             backhaul_s=playing.time_s - played_s if parts or not playing.cloud_merge else 0.0,
             backhaul_j=backhaul_j,
         )
-        self.time_s, self.slot, self.held = playing.time_s, playing.slot, held
+        self.time_s = playing.time_s
+        self.slot = playing.slot
+        self.held = held
         self.length += plan.length
         return plan
 
     def state_dict(self) -> dict[str, Any]:
         held = [vars(work) for work in self.held]
-        clock, spent_j = (self.time_s, self.slot), self.dispatcher.batteries.spent_j
+        clock = (self.time_s, self.slot)
+        spent_j = self.dispatcher.batteries.spent_j
         return {"road": clock, "length": self.length, "held": held, "spent_j": spent_j}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

@@ -14,7 +14,8 @@ class _Chain(NamedTuple):
 
 
 def _longest(events: Iterable[Event], work_of: Mapping[int, float]) -> _Chain:
-    model, starts = _Chain(), dict[int, _Chain]()
+    model = _Chain()
+    starts = dict[int, _Chain]()
     for event in events:
         if isinstance(event, Train):
             starts |= {fit.key: model for fit in event.fits}

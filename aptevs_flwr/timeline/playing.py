@@ -30,13 +30,16 @@ class Playing:
         merges_changes: bool,
     ) -> None:
         """`held` is the work that earlier rounds left unmerged."""
-        self._dispatcher, self._facts = dispatcher, dispatcher.scenario.road
-        self._seats, self._merges_changes = decision.seats(), merges_changes
+        self._dispatcher = dispatcher
+        self._facts = dispatcher.scenario.road
+        self._seats = decision.seats()
+        self._merges_changes = merges_changes
         self.edges = decision.edges or ()
         self.edge_rounds = decision.edge_rounds or 1
         self.deadline_s = decision.deadline_s
         self.idle_s = self._facts.idle_s
-        self.time_s, self.slot = time_s, slot
+        self.time_s = time_s
+        self.slot = slot
         self._began_s = time_s
         self.turns = 0.0
         self.works = list(held)
@@ -109,7 +112,8 @@ class Playing:
         """Fills the seats that were asked for, unless only another edge is of concern."""
         if not self._asked or (concerning is not None and concerning not in self._asked):
             return
-        edges, busy = sorted(self._asked), self.under_way()
+        edges = sorted(self._asked)
+        busy = self.under_way()
         vacancies = self._vacancies(edges, busy)
         chosen, grants, widths = self._dispatcher.grant(self.edges, self.time_s, vacancies)
         started = np.bincount(chosen.edge, minlength=len(vacancies.seats)).tolist()
@@ -131,7 +135,8 @@ class Playing:
             )
         self.works += works
         self._batch += works
-        self._asked, self._batch = set(), []
+        self._asked = set()
+        self._batch = []
 
     def end_instant(self) -> None:
         self.begin()
@@ -142,7 +147,8 @@ class Playing:
             train = Train(slot=self.slot, fits=own, keeps_changes=self._merges_changes)
             self.events[edge].append(train)
         self.slot += self._has_started
-        self._begun, self._has_started = {}, False
+        self._begun = {}
+        self._has_started = False
 
     def wait(self, pick: Callable[[list[float]], float], limit_s: float) -> None:
         if not limit_s >= 0:

@@ -41,7 +41,9 @@ class _Started(Sequence[WorkView]):
     """The work of one call of `start`. Its vehicles are chosen when it is first looked at."""
 
     def __init__(self, playing: Playing, edges: list[int]) -> None:
-        self._playing, self._batch, self._edges = playing, playing.ask(edges), set(edges)
+        self._playing = playing
+        self._batch = playing.ask(edges)
+        self._edges = set(edges)
 
     def _views(self) -> list[WorkView]:
         self._playing.begin()

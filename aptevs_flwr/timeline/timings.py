@@ -59,7 +59,8 @@ class _WithStaleness(Timing):
 
     def _merge(self, round: Round, edge: int, works: list[WorkView]) -> None:
         """With FedAsync's polynomial weight (Xie et al., 2019, section 5.2)."""
-        mixing, exponent = self.given.mixing, self.given.staleness_exponent
+        mixing = self.given.mixing
+        exponent = self.given.staleness_exponent
         round.merge(edge, works, [mixing * (1 + work.staleness) ** -exponent for work in works])
 
     def state_dict(self) -> dict[str, object]:
@@ -96,14 +97,17 @@ class Buffered(_WithStaleness):
                 return
             if ready:
                 round.start(ready)
-            working, first = {edge: len(round.under_way(edge)) for edge in round.edges}, False
+            working = {edge: len(round.under_way(edge)) for edge in round.edges}
+            first = False
             retry_s |= dict.fromkeys(ready, round.time_s + round.idle_s)
             idle_s = [retry_s[edge] - round.time_s for edge in round.edges if not working[edge]]
             round.wait_for_next(min(idle_s, default=math.inf))
 
     def _settle(self, round: Round, edge: int, were_working: int, retry_s: float) -> bool:
         """Makes the merges that are due, and says whether the edge now fills its free seats."""
-        working, size, merged = len(round.under_way(edge)), self.given.buffer, False
+        working = len(round.under_way(edge))
+        size = self.given.buffer
+        merged = False
         while size and len(waiting := round.arrived(edge)) >= size:
             self._merge(round, edge, waiting[:size])
             merged = True

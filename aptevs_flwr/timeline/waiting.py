@@ -18,10 +18,12 @@ def with_waiting(
     batteries: Batteries,
 ) -> list[Work]:
     """`parts` is what is done of `works` in this round. Waiting gets what a battery has left."""
-    (from_s, to_s), spent_j = span_s, defaultdict[int, float](float)
+    (from_s, to_s) = span_s
+    spent_j = defaultdict[int, float](float)
     for part in parts:
         spent_j[part.number] += part.energy_j
-    charged, next_start_s = [], dict[int, float]()
+    charged = []
+    next_start_s = dict[int, float]()
     for work, part in reversed(list(zip(works, parts, strict=True))):
         merged_s = to_s if math.isnan(work.merged_s) else work.merged_s
         until_s = min(merged_s, next_start_s.get(work.number, to_s))

@@ -24,7 +24,8 @@ def _tuned(
 ) -> tuple[Request, pd.DataFrame]:
     from aptevs_flwr.app.league.tuning import Tuning
 
-    tuning, trials = Tuning(track, start, search, config_dir), []
+    tuning = Tuning(track, start, search, config_dir)
+    trials = []
     for trial in tuning.trials():
         trials.append(trial)
         line = f"Trial {len(trials)} of {track.trials}: cost {trial.cost:.0f}. {trial.note}"

@@ -49,7 +49,8 @@ def settings_on(track: Track, method: Request, config_dir: Path | None = None) -
 
 def played(track: Track, settings: Settings, ceiling: float = math.inf) -> Outcome:
     """It is cut off once its cost passes `ceiling`."""
-    experiment, rounds = launch.prepare(settings), _Rounds()
+    experiment = launch.prepare(settings)
+    rounds = _Rounds()
     with launch.quiet_flower(), fixed_arithmetic():
         server = local.server(experiment, rounds)
         while not experiment.stop_reason and experiment.ledger.totals["cost"] <= ceiling:
@@ -64,7 +65,8 @@ def played(track: Track, settings: Settings, ceiling: float = math.inf) -> Outco
         )
         for each in rounds.finished
     )
-    ledger, first = experiment.ledger, rounds.finished[0].row
+    ledger = experiment.ledger
+    first = rounds.finished[0].row
     inputs = fingerprints.of(settings, experiment.problem.data_digests, None)
     return Outcome(
         stop_reason=experiment.stop_reason or CUT_OFF,

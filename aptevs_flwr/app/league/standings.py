@@ -110,7 +110,8 @@ def standings(path: Path, mark: Any) -> str:
     with style.styled():
         league_figure([found]).savefig(path / "league.png")
     shown = found.table[list(_SHOWN)].rename(columns=_SHOWN)
-    runs, leader = pd.concat([stored, entered], ignore_index=True), cheapest(stored)
+    runs = pd.concat([stored, entered], ignore_index=True)
+    leader = cheapest(stored)
     return "\n".join(
         [
             f"\n{track.title} (track {track.name}, version {track.version})",

@@ -96,9 +96,11 @@ class Tuning:
             own = value_of(settings, key)
             if isinstance(each, Choices):
                 listed = (own, *(value for value in each.values if value != own))
-                values[key], self.ranges[key] = own, Choices(listed)
+                values[key] = own
+                self.ranges[key] = Choices(listed)
             elif own is not None:
-                values[key], self.ranges[key] = own, widening.holding(each, own)
+                values[key] = own
+                self.ranges[key] = widening.holding(each, own)
         return values
 
     def _suggested(self, trial: tuner.Trial) -> dict[str, Any]:
@@ -128,13 +130,15 @@ class Tuning:
 
     def _widen(self) -> str:
         """Each range whose best value lies at an end. A coming trial then goes past that end."""
-        notes, further = [], {}
+        notes = []
+        further = {}
         for key, value in self._best_values.items():
             if not isinstance(interval := self.ranges[key], Interval):
                 continue
             for end, between in widening.beyond(interval, value):
                 if self._is_accepted(self._best_values | {key: end}):
-                    self.ranges[key], further[key] = widening.holding(interval, end), between
+                    self.ranges[key] = widening.holding(interval, end)
+                    further[key] = between
                     notes.append(f"{key} widens to {end:g}")
                     break
         if further:
@@ -143,15 +147,18 @@ class Tuning:
 
     def trials(self) -> Iterator[Trial]:
         for number in range(self.track.trials):
-            asked, values = self._tuner.ask(), {}
+            asked = self._tuner.ask()
+            values = {}
             try:
                 costs, note = self._costs(values := self._suggested(asked))
             except (InputError, RunError) as error:
-                costs, note = [], str(error)
+                costs = []
+                note = str(error)
             cost = geometric_mean(costs) if costs else math.inf
             self._tuner.tell(asked, cost)
             if cost < self._best_cost:
-                self.best, self._best_cost = self._request(values), cost
+                self.best = self._request(values)
+                self._best_cost = cost
                 self._best_values = values
                 note = self._widen()
             yield Trial(number, cost, repr(self._request(values)), note)

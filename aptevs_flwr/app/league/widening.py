@@ -24,7 +24,8 @@ def _place(interval: Interval, value: float) -> float:
 
 
 def _value_at(interval: Interval, place: float) -> float:
-    low, high = interval.low, interval.high
+    low = interval.low
+    high = interval.high
     if interval.is_log:
         return low * (high / low) ** place
     value = low + place * (high - low)

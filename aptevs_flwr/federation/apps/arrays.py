@@ -44,7 +44,8 @@ def layout_of(made: Any, arrays: Named) -> Layout:
 
 
 def _statistics_among(arrays: Named) -> set[str]:
-    names, values = list(arrays), list(arrays.values())
+    names = list(arrays)
+    values = list(arrays.values())
     found = {
         name
         for name, array in arrays.items()
@@ -72,7 +73,8 @@ def with_role(layout: Layout, role: Role, key: str, patterns: Sequence[str] | No
     """The user's own word on which arrays have this role replaces what was found."""
     if patterns is None:
         return layout
-    names, entries = layout.matching(key, patterns), []
+    names = layout.matching(key, patterns)
+    entries = []
     for entry in layout.entries:
         if entry.name in names:
             entry = replace(entry, role=role)

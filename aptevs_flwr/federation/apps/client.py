@@ -233,7 +233,8 @@ class App:
         answer = self.call(
             who, seed, watch()(self._train) if watch else self._train, model, config, context
         )
-        blamed, sent = f"{self.name}, {who}, returned", list(model.values())
+        blamed = f"{self.name}, {who}, returned"
+        sent = list(model.values())
         if len(answer.arrays) != len(model):
             raise Misshapen(f"{blamed} {len(answer.arrays)} arrays, and was sent {len(model)}")
         for array, (name, before) in zip(answer.arrays, model.items(), strict=True):

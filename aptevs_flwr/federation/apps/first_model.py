@@ -27,7 +27,8 @@ def _named_model(app: App, settings: Settings) -> Any:
 
 def first_model(app: App, settings: Settings) -> FirstModel:
     """What the settings name, or else as in Flower: the server's weights, and then a client's."""
-    seed, step = derived_seed(settings.seed, "model"), "making the first weights"
+    seed = derived_seed(settings.seed, "model")
+    step = "making the first weights"
     server = None
     if app.project.server_app and app.options.server_app == "always":
         server = server_of(app, seed)

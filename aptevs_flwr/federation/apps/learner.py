@@ -19,7 +19,9 @@ STATE_KEY = "app"  # among what a vehicle remembers
 
 class AppLearner:
     def __init__(self, job: Job, chain: Chain, data: Dataset | None) -> None:
-        self.app, self.seed, self.layout = App(job.settings), job.settings.seed, job.layout
+        self.app = App(job.settings)
+        self.seed = job.settings.seed
+        self.layout = job.layout
         self.may_diverge = job.settings.studies_harm
         self.app.record_names = job.record_names
         first: Named = {}
@@ -34,7 +36,8 @@ class AppLearner:
         return list(map(self._train, local_fits))
 
     def _train(self, local: LocalFit) -> FitResult:
-        app, fit = self.app, local.fit
+        app = self.app
+        fit = local.fit
         context = app.context(fit.vehicle, local.states.pop(STATE_KEY, None))
         sent = self.layout.whole(fit.start, self.frozen | self.private.among(local.states))
         seed = derived_seed(self.seed, "app", fit.vehicle, local.slot)

@@ -62,7 +62,8 @@ class AppProblem:
         self.app = app = App(settings)
         self.notes = app.notes
         self.labels: Labels = UnknownLabels()
-        self._settings, self._must_train_here = settings, needs_training_set
+        self._settings = settings
+        self._must_train_here = needs_training_set
         first = first_model(app, settings)
         self._first = arrays.named_arrays(first.made)
         if not any(array.dtype.kind == "f" for array in self._first.values()):
@@ -93,7 +94,9 @@ class AppProblem:
 
     def _central_test(self) -> Any:
         """None where the clients evaluate."""
-        app, server, name = self.app, self._server, self.app.options.evaluate
+        app = self.app
+        server = self._server
+        name = self.app.options.evaluate
         if name == "server" and not server.evaluate:
             raise InputError(
                 "vehicle.evaluate=server: the app has no ServerApp with a central test"
@@ -130,7 +133,8 @@ class AppProblem:
         return np.array([vehicle % self.app.partitions])
 
     def _lay_out(self, layout: Layout) -> None:
-        model, task = self._settings.model, self._settings.task
+        model = self._settings.model
+        task = self._settings.task
         charges = {
             "model.bits": model.bits or layout.model_bits,
             "model.cycles_per_sample": model.cycles_per_sample or task.cycles_per_sample,
@@ -149,7 +153,8 @@ class AppProblem:
 
     def rehearse(self, instruction: Instruction, names: RecordNames) -> Update:
         """A real fit of the first partition, of which nothing is kept."""
-        app, sent = self.app, self.named(instruction.weights)
+        app = self.app
+        sent = self.named(instruction.weights)
         app.record_names = names
         try:
             answer = app.train(sent, instruction.config, app.context(0), 0)
@@ -185,7 +190,8 @@ class AppProblem:
         def fit(partition: int, watch: Any) -> Answer:
             return app.train(sent, config, app.context(partition), 0, watch)
 
-        app, job = self.app, self.job
+        app = self.app
+        job = self.job
         counts = app.partitions, app.options.counted_partitions
         changes, said = workload.derived(self._settings, job.layout, fit, first, *counts)
         self.job = replace(job, settings=job.settings.replace(changes))
@@ -194,7 +200,8 @@ class AppProblem:
         )
 
     def goal(self, metrics: Metrics) -> Goal:
-        options, target = self.app.options, self._settings.stop.target
+        options = self.app.options
+        target = self._settings.stop.target
         if not metrics:
             raise InputError(
                 f"{self.app.name}: its evaluation reports no single number, such as a loss or an"

@@ -169,7 +169,10 @@ class RoundConfigs:
 
     def __init__(self, app: App, server: Server, model: Named, seed: int, has_rule: bool) -> None:
         """If the run `has_rule`, that rule may do what a config for all cannot."""
-        self.app, self.server, self.seed, self.has_rule = app, server, seed, has_rule
+        self.app = app
+        self.server = server
+        self.seed = seed
+        self.has_rule = has_rule
         self.weights = list(model.values())
         self.api: ClassicApi | MessageApi | None = None
         if server.is_older:
@@ -225,7 +228,8 @@ def left_out(server: Server, has_rule: bool, uses_test: bool) -> list[str]:
     if not server.strategy:
         return parts
     parts.append("what its configs would learn from results, and all that follows its first start")
-    name, inner = type(server.strategy).__name__, layers_of(server.strategy)[-1]
+    name = type(server.strategy).__name__
+    inner = layers_of(server.strategy)[-1]
     if privacy.is_private(server.strategy) and not has_rule:
         raise InputError(
             f"the ServerApp's {name} would add no noise here. Name it as cloud_rule or edge_rule;"

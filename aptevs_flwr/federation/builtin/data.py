@@ -81,7 +81,8 @@ def validation_rows(settings: Settings, train: Data) -> np.ndarray | None:
 
 
 def shards_of(settings: Settings, data: Data) -> Sharding | Deal | _OwnTracks:
-    partition, classes = settings.partition, len(data.by_class)
+    partition = settings.partition
+    classes = len(data.by_class)
     if not data.has_labels and partition.kind not in ("iid", "file", "custom"):
         raise InputError(f"partition={partition.kind} needs class labels; set partition=iid")
     if (partition.classes or 0) > classes:
@@ -104,7 +105,10 @@ class OwnTests:
     """Each vehicle's held-out data. No vehicle trains on any of them."""
 
     def __init__(self, settings: Settings, train: Data, test: Data, shards: Any) -> None:
-        self.settings, self.train, self.test, self.shards = settings, train, test, shards
+        self.settings = settings
+        self.train = train
+        self.test = test
+        self.shards = shards
 
     @cached_property
     def _by_owner(self) -> dict[Any, np.ndarray]:
@@ -122,7 +126,8 @@ class OwnTests:
 
     def _with_its_labels(self, tested_vehicle: TestedVehicle) -> np.ndarray:
         """Each row of the test set is as likely as its class is common on this vehicle."""
-        test, chances = self.test, np.ones(len(self.test))
+        test = self.test
+        chances = np.ones(len(self.test))
         if test.has_labels:
             counts = self.shards.label_counts(
                 tested_vehicle.vehicle, tested_vehicle.samples, tested_vehicle.zone

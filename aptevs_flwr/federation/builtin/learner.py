@@ -95,8 +95,6 @@ class BuiltinLearner:
         )
 
     def _batch(self, local_fits: list[LocalFit], threads: int) -> list[Trained]:
-        start, fits = (
-            self._whole(local_fits[0].fit.start, local_fits[0]),
-            list(map(self._minibatches, local_fits)),
-        )
+        start = self._whole(local_fits[0].fit.start, local_fits[0])
+        fits = list(map(self._minibatches, local_fits))
         return self.trainer.fit(start, fits, self._sgd(local_fits[0]), threads)

@@ -48,7 +48,8 @@ class BuiltinProblem:
         if settings.privacy.factory:
             tried = tensors.after_trial(self.module, test.trial)
             layout = layout.with_constants(first, tensors.named_weights(tried))
-        self.weights, self._private = layout.weights_in(first), PrivateArrays(layout, first)
+        self.weights = layout.weights_in(first)
+        self._private = PrivateArrays(layout, first)
         self.keeps_state = bool(self._private.first)
         if frozen := tensors.frozen(self.module):
             self.data_digests["frozen"] = digest(frozen)
@@ -79,7 +80,8 @@ class BuiltinProblem:
         self._own_tests = data.OwnTests(settings, train, test, self.labels)
 
     def _notes_on_data(self, settings: Settings, train: Data) -> list[str]:
-        notes, dealt = [train.understood], getattr(self.labels, "understood", "").strip()
+        notes = [train.understood]
+        dealt = getattr(self.labels, "understood", "").strip()
         notes += [understood("the partition", dealt)] * bool(dealt)
         if train.owners is not None and settings.partition.kind not in ("file", "custom"):
             notes.append("The data name their vehicles, but only partition=file goes by that")
@@ -101,7 +103,8 @@ class BuiltinProblem:
     def _shard_sizes(self, settings: Settings, train: Data, unknown: bool) -> dict[str, Any]:
         fleet = settings.fleet
         if isinstance(self.labels, Deal):
-            sizes, rows = self.labels.sizes, np.concatenate(self.labels.shards)
+            sizes = self.labels.sizes
+            rows = np.concatenate(self.labels.shards)
             self.data_digests["shards"] = hashlib.sha256(np.append(rows, sizes).data).hexdigest()
             mean = round(len(rows) / np.count_nonzero(sizes))
             derived = {"fleet.sizes": sizes, "fleet.samples": mean, "fleet.samples_spread": 0}
@@ -133,12 +136,11 @@ class BuiltinProblem:
 
     def _workload(self, settings: Settings, layout: Layout, test: Data) -> dict[str, float]:
         """Z and C: as given, else Table 3's for a model of ours, else the model's own."""
-        bits, cycles = settings.model.bits, settings.model.cycles_per_sample
+        bits = settings.model.bits
+        cycles = settings.model.cycles_per_sample
         if settings.model.factory in (LIGHT_MODEL, PAPER_MODEL):
-            bits, cycles = (
-                bits or settings.task.model_bits,
-                cycles or settings.task.cycles_per_sample,
-            )
+            bits = bits or settings.task.model_bits
+            cycles = cycles or settings.task.cycles_per_sample
         return {
             "model.bits": bits or layout.model_bits,
             "model.cycles_per_sample": cycles

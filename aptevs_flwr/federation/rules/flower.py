@@ -52,7 +52,9 @@ class FlowerRule(Rule):
 
     def __init__(self, key: str, job: Job, weights: Weights, seed: int) -> None:
         super().__init__()
-        self.key, self.job, self.seed = key, job, seed
+        self.key = key
+        self.job = job
+        self.seed = seed
         self.merges = 0
         self.is_configured = False  # since its last merge
         roles = (Role.TRAINED, Role.BUFFER) if key in job.shown_buffers else (Role.TRAINED,)
@@ -142,7 +144,8 @@ class FlowerRule(Rule):
 
     def move_to(self, weights: Weights) -> None:
         """Flower's optimisers step from a copy of the model that they keep."""
-        shown, self.is_configured = self._shown(weights), False
+        shown = self._shown(weights)
+        self.is_configured = False
         for layer in state.layers_of(self.strategy):
             if getattr(layer, "current_weights", None) is not None:
                 layer.current_weights = shown
@@ -234,7 +237,8 @@ class FlowerRule(Rule):
             }
 
     def load_state_dict(self, stored: dict[str, Any]) -> None:
-        self.merges, self.is_configured = stored["merges"], stored["is_configured"]
+        self.merges = stored["merges"]
+        self.is_configured = stored["is_configured"]
         with blame(self.key), self._storing():
             state.restore(self.strategy, stored["strategy"])
         if isinstance(self.api, MessageApi) and stored["written"]:

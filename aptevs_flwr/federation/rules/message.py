@@ -34,7 +34,8 @@ class _ChosenGrid:
 
     def __init__(self, clients: list[int]) -> None:
         self._nodes = [client + 1 for client in clients]
-        self._asked_at, self._pauses = time.monotonic(), 0
+        self._asked_at = time.monotonic()
+        self._pauses = 0
 
     def get_node_ids(self) -> list[int]:
         self._pauses += time.monotonic() - self._asked_at >= _FLOWERS_PAUSE_S
@@ -68,7 +69,8 @@ def _is_metric(value: Any) -> bool:
 class MessageApi:
     def __init__(self, strategy: Strategy, names: list[str]) -> None:
         """`names` are those of the arrays that the strategy sees."""
-        self.strategy, self.names = strategy, names
+        self.strategy = strategy
+        self.names = names
         inner = layers_of(strategy)[-1]
         self.record_names = RecordNames(
             arrays=getattr(inner, "arrayrecord_key", "arrays"),
@@ -95,7 +97,8 @@ class MessageApi:
         allow_messages()
         kind = "evaluate" if evaluating else "train"
         given = default.config | self.written[kind]
-        config, grid = ConfigRecord(dict(given)), _ChosenGrid(clients)
+        config = ConfigRecord(dict(given))
+        grid = _ChosenGrid(clients)
         configure = getattr(self.strategy, f"configure_{kind}")
         with _taking_everyone(self.strategy):
             messages = list(configure(number, self._record(default.weights), config, grid))

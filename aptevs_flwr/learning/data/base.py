@@ -37,7 +37,8 @@ def on_zeros(shape: tuple[int, ...]) -> Trial:
 
 
 def class_numbers(labels: np.ndarray, where: str) -> np.ndarray:
-    rows, numeric = labels.reshape(len(labels), -1), labels.dtype.kind in "iufb"
+    rows = labels.reshape(len(labels), -1)
+    numeric = labels.dtype.kind in "iufb"
     if numeric and rows.shape[1] > 1 and np.isin(rows, (0, 1)).all() and (rows.sum(1) == 1).all():
         return rows.argmax(axis=1)  # one-hot
     sound = np.isin(rows, np.arange(MAX_CLASSES)).all(axis=1) & (rows.shape[1] == 1)
@@ -53,7 +54,8 @@ def is_blurred(numbers: np.ndarray) -> bool:
     """Whether float32 would lose the differences in some column of these rows."""
     if numbers.dtype.itemsize < 4 or numbers.dtype == np.float32 or not len(numbers):
         return False
-    low, high = numbers.min(axis=0).astype(float), numbers.max(axis=0).astype(float)
+    low = numbers.min(axis=0).astype(float)
+    high = numbers.max(axis=0).astype(float)
     size = np.maximum(abs(low), abs(high))
     is_coarse = (size > 1e4) & (low < high) & (size * np.finfo("f4").eps > (high - low) / 50)
     return bool((is_coarse | (size > np.finfo("f4").max)).any())
@@ -97,7 +99,8 @@ class Data:
     is_validation: np.ndarray | None = None  # the rows that its file holds out
 
     def __init__(self, labels: np.ndarray, owners: np.ndarray | None) -> None:
-        self.labels, self.owners = labels, owners
+        self.labels = labels
+        self.owners = owners
         self.usable = np.ones(len(labels), bool)  # the rows that vehicles may train on
         self.has_labels = labels.dtype.kind == "i"
         self.classes = int(labels.max()) + 1 if self.has_labels else labels[0].size  # or outputs

@@ -158,7 +158,9 @@ def _leaf_samples(values: list[Any], may_blur: bool = True) -> np.ndarray:
 
 def _read_leaf(path: Path, options: DataFile, as_classes: bool) -> _Whole:
     parts: list[Any] = []
-    targets, owners, splits = [], [], []
+    targets = []
+    owners = []
+    splits = []
     for file in leaf_files(path, options):
         with files.opened(file, MAX_BYTES) as content:
             document = json.load(content)

@@ -29,12 +29,15 @@ class Dataset(Data):
     ) -> None:
         super().__init__(labels, owners)
         self.is_validation = is_validation
-        self.samples, self.shape = samples, samples.shape[1:]
+        self.samples = samples
+        self.shape = samples.shape[1:]
         if {len(task.mean), len(task.std)} - {1, self.shape[0]}:
             raise InputError("task.mean and task.std take one value, or one for each channel")
         per_channel = (-1,) + (1,) * (len(self.shape) - 1)
-        mean, std = np.reshape(task.mean, per_channel), np.reshape(task.std, per_channel)
-        self._scale, self._shift = (1 / (255 * std)).astype("f4"), (mean / std).astype("f4")
+        mean = np.reshape(task.mean, per_channel)
+        std = np.reshape(task.std, per_channel)
+        self._scale = (1 / (255 * std)).astype("f4")
+        self._shift = (mean / std).astype("f4")
 
     @cached_property
     def is_whole(self) -> bool:
@@ -64,7 +67,8 @@ class Dataset(Data):
 
 def _checked(read: Read, where: str, as_labels: bool, may_blur: bool) -> list[np.ndarray]:
     """Its fields, as they are cached."""
-    samples, labels = read.samples, read.labels
+    samples = read.samples
+    labels = read.labels
     if samples.ndim < 2 or labels.shape[:1] != samples.shape[:1] or not len(labels):
         raise InputError(f"{where}: samples {samples.shape} do not match labels {labels.shape}")
     for what, numbers in (("a feature", samples), ("a target", labels)):

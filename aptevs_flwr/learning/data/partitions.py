@@ -22,7 +22,8 @@ _FLOWERS_SEED = 42
 
 def _by_shares(pools: Shards, shares: np.ndarray, rng: np.random.Generator) -> Shards:
     """`shares` has a row for each class, and a column for each vehicle."""
-    rows, owners = [], []
+    rows = []
+    owners = []
     for pool, weights in zip(pools, shares, strict=True):
         ends = np.rint(weights.cumsum() / weights.sum() * len(pool))
         rows.append(rng.permutation(pool))
@@ -35,7 +36,8 @@ def _by_shares(pools: Shards, shares: np.ndarray, rng: np.random.Generator) -> S
 def _by_classes(pools: Shards, each: int, vehicles: int, rng: np.random.Generator) -> Shards:
     if each * vehicles < len(pools):
         raise InputError(f"partition.classes={each}: {vehicles} vehicles cannot hold every class")
-    holds, holders = np.zeros((len(pools), vehicles)), np.zeros(len(pools))
+    holds = np.zeros((len(pools), vehicles))
+    holders = np.zeros(len(pools))
     for vehicle in rng.permutation(vehicles):
         rarest = np.argsort(holders + rng.random(len(pools)))[:each]
         holds[rarest, vehicle] = 1
@@ -57,7 +59,8 @@ def _by_dirichlet(pools: Shards, alpha: float, vehicles: int, rng: np.random.Gen
 def _by_edge(pools: Shards, homes: np.ndarray, rng: np.random.Generator) -> Shards:
     """The data, sorted by label, are cut among the edges, and shuffled within each."""
     parts = np.array_split(np.concatenate(list(map(rng.permutation, pools))), len(homes))
-    order, shards = np.argsort(homes, kind="stable"), dict[int, np.ndarray]()
+    order = np.argsort(homes, kind="stable")
+    shards = dict[int, np.ndarray]()
     for places in np.split(np.arange(len(homes)), np.flatnonzero(np.diff(homes[order])) + 1):
         rows = rng.permutation(np.concatenate([parts[place] for place in places]))
         shards |= zip(order[places].tolist(), np.array_split(rows, len(places)), strict=True)
@@ -136,7 +139,8 @@ def _keys_for(
     keys: list[Any], names: list[str], has_ids: bool, where: str
 ) -> tuple[list[Any], str]:
     """The key of each vehicle's shard, or None, and how they were matched."""
-    known, ordered = set(keys) & set(names), sorted(keys, key=_natural_place)
+    known = set(keys) & set(names)
+    ordered = sorted(keys, key=_natural_place)
     if not names:
         return ordered, "go to the arriving vehicles in turn"
     if len(known) == len(keys):
@@ -161,7 +165,9 @@ def rows_by_owner(owners: np.ndarray) -> dict[Any, np.ndarray]:
 
 
 def _drawn(partition: Partition, data: Data, homes: np.ndarray, seed: int) -> Shards:
-    vehicles, pools, rng = len(homes), data.by_class, stream(seed, "deal")
+    vehicles = len(homes)
+    pools = data.by_class
+    rng = stream(seed, "deal")
     if data.usable.sum() < FEWEST_SAMPLES * vehicles:
         raise InputError(
             f"partition: {data.usable.sum()} samples are too few for {vehicles} vehicles"
@@ -193,7 +199,8 @@ class Deal:
         """
         self.has_ids = has_ids
         self.names: list[str] | None = None
-        self.seed, self.understood = seed, ""
+        self.seed = seed
+        self.understood = ""
         if partition.in_order:
             names = [f"number {number}" for number in range(len(names))]
         self.owners: list[Any] = []  # under which the data file knows each vehicle
@@ -215,7 +222,8 @@ class Deal:
             raise InputError("partition: no vehicle gets any samples")
         if empty := self.sizes.count(0):
             self.understood += f" Vehicles without samples, which never connect: {empty}."
-        self.classes, self._class_of = len(data.by_class), np.zeros(len(data), int)
+        self.classes = len(data.by_class)
+        self._class_of = np.zeros(len(data), int)
         for number, pool in enumerate(data.by_class):
             self._class_of[pool] = number
 
@@ -227,7 +235,8 @@ class Deal:
         self.shards = [rows[data.usable[rows]] for rows in own]
         may_rename = names and not self.has_ids and all(isinstance(key, str) for key in keys)
         if may_rename and (data.owners is not None or set(keys) & set(names)):
-            self.names, how = keys, "go to the vehicles, which take their names"
+            self.names = keys
+            how = "go to the vehicles, which take their names"
         sizes = list(map(len, shards.values()))
         self.understood = f"{len(sizes)} shards of {min(sizes):,} to {max(sizes):,} rows {how}."
         return keys

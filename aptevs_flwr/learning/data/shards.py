@@ -32,7 +32,8 @@ class Sharding:
     @lru_cache(maxsize=4096)  # noqa: B019
     def label_counts(self, vehicle: int, samples: int, zone: int) -> np.ndarray:
         """Needs no data, so the cloud can know the label skew without the training set."""
-        partition, rng = self.partition, stream(self.seed, "labels", vehicle)
+        partition = self.partition
+        rng = stream(self.seed, "labels", vehicle)
         shares = _class_shares(self.classes, zone / self.zones, partition.locality)
         if partition.classes:
             counts = np.zeros(self.classes, np.int64)

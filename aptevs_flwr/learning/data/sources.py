@@ -78,7 +78,8 @@ def _idx_source(folder: Path, split: Split) -> Source | None:
     for part, dimensions in (("images", 3), ("labels", 1)):
         if part not in found:
             raise InputError(f"{folder / f'{prefix}-{part}-idx{dimensions}-ubyte'} is missing")
-    images, labels = found["images"], found["labels"]
+    images = found["images"]
+    labels = found["labels"]
     return Source([images, labels], lambda: (read_idx(images, 3)[:, None], read_idx(labels, 1)))
 
 
@@ -197,7 +198,8 @@ def pair_of(item: Any, what: str) -> tuple[Any, Any]:
         and len(item) == 2
         and len(named := item.keys() & _LABEL_KEYS) == 1
     ):
-        (sample,), (label,) = item.keys() - named, named
+        (sample,) = item.keys() - named
+        (label,) = named
         return item[sample], item[label]
     if isinstance(item, Sequence) and len(item) == 2:
         return item[0], item[1]
@@ -210,7 +212,8 @@ def pair_of(item: Any, what: str) -> tuple[Any, Any]:
 
 def _stack(dataset: Any, what: str) -> Arrays:
     """A map-style dataset of (tensor, array or PIL image, label) pairs."""
-    samples, labels = [], []
+    samples = []
+    labels = []
     try:
         for index in range(len(dataset)):
             sample, label = pair_of(dataset[index], what)
@@ -296,7 +299,8 @@ def find(task: Task, data_dir: str | None, split: Split, as_classes: bool) -> So
         return _builtin_source(task.name, data_dir, split)
     if not (path := Path(task.path)).exists():
         raise InputError(f"task.path: {path} does not exist")
-    kind, options = data_format(path), validate(DataFile, task.model_extra, "task")
+    kind = data_format(path)
+    options = validate(DataFile, task.model_extra, "task")
     if unused := sorted(options.model_fields_set - _KEYS_OF[kind]):
         raise InputError(f"task.{unused[0]} has no meaning for {path.name}")
     if kind == "images":

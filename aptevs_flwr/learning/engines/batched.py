@@ -51,7 +51,8 @@ class BatchedTrainer:
         fix_arithmetic()
         self.module = module.to(device).train()
         self.feed = Feed(data, device, resident=True)
-        self.device, self.bf16 = device, bf16
+        self.device = device
+        self.bf16 = bf16
         self._lock = threading.Lock()  # functional_call swaps the module's tensors in place
 
     def fit(self, start: Weights, fits: list[Minibatches], sgd: Sgd, threads: int) -> list[Trained]:
@@ -71,7 +72,8 @@ class BatchedTrainer:
 
     def _fit_cohort(self, start: Weights, sgd: Sgd, fits: list[Minibatches]) -> list[Trained]:
         check_interrupt()
-        count, device = len(fits), self.device
+        count = len(fits)
+        device = self.device
         inputs, labels = map(torch.stack, zip(*map(self.feed.shard, fits), strict=True))
         order = torch.tensor(np.stack([minibatches.order for minibatches in fits]), device=device)
         vehicles = torch.arange(count, device=device)[:, None]

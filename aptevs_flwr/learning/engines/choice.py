@@ -25,7 +25,9 @@ def initial_model(settings: Settings, data: Data, classes: int) -> Any:
 
 
 def _gram_pays(settings: Settings) -> bool:
-    train, fleet, given = settings.train, settings.fleet, settings.optimizer.model_extra or {}
+    train = settings.train
+    fleet = settings.fleet
+    given = settings.optimizer.model_extra or {}
     rates = [given.get(key, 0) for key in _RATES]
     return (
         (settings.model.factory, train.engine, train.precision) == (LIGHT_MODEL, "auto", "fp32")
@@ -53,7 +55,8 @@ def make_trainer(settings: Settings, data: Data, classes: int, steered: bool = F
     from aptevs_flwr.learning.models import networks
 
     module = initial_model(settings, data, classes)
-    device, engine = networks.pick_device(settings.device), settings.train.engine
+    device = networks.pick_device(settings.device)
+    engine = settings.train.engine
     bf16 = settings.train.precision == "bf16"
     wanted = engine == "batched" or (engine == "auto" and device.type == "cuda")
     wanted &= is_ordinary and settings.uses_plain_sgd

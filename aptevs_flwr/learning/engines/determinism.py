@@ -15,7 +15,8 @@ def fix_arithmetic() -> None:
     torch.set_num_threads(1)
     cudnn: Any = torch.backends.cudnn
     # Torch raises when its older switch is read, unless that agrees with the newer ones.
-    cudnn.deterministic, cudnn.allow_tf32 = True, False
+    cudnn.deterministic = True
+    cudnn.allow_tf32 = False
     cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
 
 

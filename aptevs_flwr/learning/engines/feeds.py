@@ -18,7 +18,8 @@ class Feed:
     """From one array. On a GPU the whole dataset stays on the card."""
 
     def __init__(self, data: Dataset, device: torch.device, resident: bool) -> None:
-        self.data, self.device = data, device
+        self.data = data
+        self.device = device
         self.labels = torch.tensor(data.labels, device=device)
         self.inputs = torch.from_numpy(data.inputs(slice(None))).to(device) if resident else None
 
@@ -41,7 +42,8 @@ class Feed:
 
 class LazyFeed:
     def __init__(self, data: Data, device: torch.device) -> None:
-        self.data, self.device = data, device
+        self.data = data
+        self.device = device
 
     def batches(self, minibatches: Minibatches) -> Batches:
         def read(batch: slice) -> tuple[Any, Any]:

@@ -31,7 +31,8 @@ def _softmax_errors(
     """Turns scores into `scale` times their gradient, and returns the summed cross-entropy."""
     loss = 0.0
     for i, label in enumerate(labels):
-        top, total = np.float32(-np.inf), np.float32(0)
+        top = np.float32(-np.inf)
+        total = np.float32(0)
         for k in range(len(bias)):
             scores[i, k] += bias[k]
             top = max(top, scores[i, k])
@@ -63,12 +64,15 @@ def _descend(
 
     A pull draws `before`, `w2` and `b2` toward their values in `anchor`.
     """
-    (samples, hidden), zero = before.shape, np.float32(0)
+    (samples, hidden) = before.shape
+    zero = np.float32(0)
     a = np.zeros_like(before)
     gram_rows = np.empty((ends[0], samples), np.float32)
-    loss, start = 0.0, 0
+    loss = 0.0
+    start = 0
     for end in ends:
-        rows, start = order[start:end], end
+        rows = order[start:end]
+        start = end
         for i, row in enumerate(rows):
             for j in range(samples):
                 gram_rows[i, j] = gram[row, j]
@@ -129,13 +133,20 @@ def _descend_with_momentum(
     `state` holds that mix, A, and the second layer's weights and bias. A step is linear in each.
     """
     _, samples, hidden = bases.shape
-    classes, split = (len(state) - 2 - samples * hidden) // (hidden + 1), 2 + samples * hidden
-    velocity, gradient = np.zeros_like(state), np.zeros_like(state)
-    a, w2 = state[2:split].reshape(samples, hidden), state[split:-classes].reshape(classes, hidden)
-    of_a, zero = gradient[2:split].reshape(samples, hidden), np.float32(0)
-    gram_rows, loss, start = np.empty((ends[0], samples), np.float32), 0.0, 0
+    classes = (len(state) - 2 - samples * hidden) // (hidden + 1)
+    split = 2 + samples * hidden
+    velocity = np.zeros_like(state)
+    gradient = np.zeros_like(state)
+    a = state[2:split].reshape(samples, hidden)
+    w2 = state[split:-classes].reshape(classes, hidden)
+    of_a = gradient[2:split].reshape(samples, hidden)
+    zero = np.float32(0)
+    gram_rows = np.empty((ends[0], samples), np.float32)
+    loss = 0.0
+    start = 0
     for end in ends:
-        rows, start = order[start:end], end
+        rows = order[start:end]
+        start = end
         for i, row in enumerate(rows):
             for j in range(samples):
                 gram_rows[i, j] = gram[row, j]
@@ -150,7 +161,8 @@ def _descend_with_momentum(
         for i, row in enumerate(rows):
             for j in range(hidden):
                 of_a[row, j] = back[i, j] if h[i, j] > 0 else zero
-        gradient[split:-classes], gradient[-classes:] = (errors.T @ h).ravel(), errors.sum(axis=0)
+        gradient[split:-classes] = (errors.T @ h).ravel()
+        gradient[-classes:] = errors.sum(axis=0)
         _heavy_step(state, velocity, gradient, anchor, rates)
         for row in rows:
             of_a[row] = zero
@@ -161,7 +173,8 @@ class GramTrainer:
     def __init__(
         self, data: Dataset, typical_samples: int, momentum: float = 0, weight_decay: float = 0
     ) -> None:
-        self.momentum, self.weight_decay = momentum, weight_decay
+        self.momentum = momentum
+        self.weight_decay = weight_decay
         # More threads would change the order of sums, and these matrices are too small to gain.
         threadpool_limits(1, "blas")
         self.data = data
@@ -177,7 +190,10 @@ class GramTrainer:
             return list(pool.map(fit_one, fits))
 
     def _fit_one(self, start: Weights, sgd: Sgd, minibatches: Minibatches) -> Trained:
-        w1, b1, w2, b2 = start[0], start[1], start[2].copy(), start[3].copy()
+        w1 = start[0]
+        b1 = start[1]
+        w2 = start[2].copy()
+        b2 = start[3].copy()
         x, labels = edited(
             minibatches, self.data.inputs(minibatches.rows), self.data.labels[minibatches.rows]
         )
@@ -193,12 +209,14 @@ class GramTrainer:
                 return self._with_momentum(
                     start, sgd, x, (slot[0], labels, minibatches.order, ends)
                 )
-            before, pull = x @ w1.T + b1, sgd.lr * sgd.proximal_mu
+            before = x @ w1.T + b1
+            pull = sgd.lr * sgd.proximal_mu
             anchor = before.copy(), w2.copy(), b2.copy()
             if far := sgd.anchor:
                 anchor = x @ far[0].T + far[1], far[2].copy(), far[3].copy()
                 drawn = np.float32(1) - np.float32(1 - pull) ** len(ends)
-                w1, b1 = w1 + drawn * (far[0] - w1), b1 + drawn * (far[1] - b1)
+                w1 = w1 + drawn * (far[0] - w1)
+                b1 = b1 + drawn * (far[1] - b1)
             a, loss = _descend(
                 slot[0], before, labels, minibatches.order, ends, w2, b2, sgd.lr, pull, anchor
             )
@@ -209,11 +227,9 @@ class GramTrainer:
     def _with_momentum(
         self, start: Weights, sgd: Sgd, x: np.ndarray, fit: tuple[Any, ...]
     ) -> Trained:
-        far, zeros, before = (
-            sgd.anchor or start,
-            np.zeros(len(x) * len(start[1])),
-            x @ start[0].T + start[1],
-        )
+        far = sgd.anchor or start
+        zeros = np.zeros(len(x) * len(start[1]))
+        before = x @ start[0].T + start[1]
         bases = np.stack([before, x @ far[0].T + far[1] if sgd.anchor else before])
         state, anchor = (
             np.concatenate([mix, zeros, model[2].ravel(), model[3]], dtype="f4")

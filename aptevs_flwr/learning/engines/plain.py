@@ -30,7 +30,8 @@ from aptevs_flwr.support.seeding import global_generators
 
 def fastest_form(module: nn.Module, trial: Trial, settings: Settings) -> nn.Module:
     """A copy with channels-last maps and fused blocks, unless it calls `view` on its maps."""
-    train, on_cpu = settings.train, settings.device == "cpu"
+    train = settings.train
+    on_cpu = settings.device == "cpu"
     try:
         # Moving to a GPU happens in place, and would take shared arrays from under other modules.
         form = tensors.copy_of(module, shares_frozen=on_cpu).to(memory_format=torch.channels_last)  # type: ignore
@@ -72,10 +73,8 @@ class PlainTrainer:
         self, module: nn.Module, data: Data, device: torch.device, settings: Settings
     ) -> None:
         fix_arithmetic()
-        self.objective, bf16 = (
-            built_objective(settings.objective),
-            settings.train.precision == "bf16",
-        )
+        self.objective = built_objective(settings.objective)
+        bf16 = settings.train.precision == "bf16"
         self.optimizer = None if settings.uses_plain_sgd else settings.optimizer
         self.smallest_batch = 1 + networks.needs_pairs(module, data.trial)
         own_code = (settings.objective.factory or "", settings.optimizer.factory or "")
@@ -86,7 +85,8 @@ class PlainTrainer:
         )
         self.module = module.to(device).train()
         self.feed = feed_of(data, device)
-        self.device, self.bf16 = device, bf16
+        self.device = device
+        self.bf16 = bf16
         self._idle: SimpleQueue[nn.Module] = SimpleQueue()
         self._lock = threading.Lock()
 
@@ -128,7 +128,8 @@ class PlainTrainer:
         if self.optimizer:  # made anew for each fit, as Flower's clients do
             optimizer = built_optimizer(self.optimizer, parameters, sgd.lr)
             step = partial(_optimizer_step, optimizer, parameters, anchors, sgd)
-        total, seen = torch.zeros((), device=self.device), 0
+        total = torch.zeros((), device=self.device)
+        seen = 0
         for batch in minibatches.batches:
             if (count := batch.stop - batch.start) >= self.smallest_batch:
                 total += step(partial(loss_of, *read(batch))) * count

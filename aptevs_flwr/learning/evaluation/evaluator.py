@@ -48,8 +48,11 @@ class Evaluator:
     ) -> None:
         """Data in one array are held ready, and others are read `lazy_batch` samples at a time."""
         fix_arithmetic()
-        self.module, self.threads = module.to(device).eval(), threads
-        self.data, self.objective, self.device = data, objective, device
+        self.module = module.to(device).eval()
+        self.threads = threads
+        self.data = data
+        self.objective = objective
+        self.device = device
         self.is_lazy = not isinstance(data, Dataset)
         size = lazy_batch if self.is_lazy else _chunk_size(module, device)
         self.chunks = [rows[first : first + size] for first in range(0, len(rows), size)]
@@ -73,7 +76,9 @@ class Evaluator:
             return pool.map(self._answered, self._held)
 
     def __call__(self, weights: Weights) -> dict[str, float]:
-        objective, sums, kept = self.objective, defaultdict[str, float](float), []
+        objective = self.objective
+        sums = defaultdict[str, float](float)
+        kept = []
         own = type(objective)
         has_loss = own.loss is not Objective.loss or own.training_loss is Objective.training_loss
         with blame("model"):

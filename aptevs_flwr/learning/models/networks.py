@@ -42,7 +42,9 @@ def paper_cnn(shape: Sequence[int], classes: int, task: str) -> nn.Module:
         if task != "mnist":
             layers.append(nn.BatchNorm2d(outputs))
         layers += [nn.MaxPool2d(2), nn.ReLU()]
-        channels, height, width = outputs, height // 2, width // 2
+        channels = outputs
+        height = height // 2
+        width = width // 2
     layers.append(nn.Flatten())
     features = channels * height * width
     for outputs in hidden:
@@ -101,7 +103,8 @@ def build(
     Samples are stored as floats, and a series with an axis of one channel. A model that cannot
     take them so gets them without that axis or, if they are `whole` numbers, as integers.
     """
-    failures, one_channel = [], len(shape) == 3 and shape[0] == 1
+    failures = []
+    one_channel = len(shape) == 3 and shape[0] == 1
     for form in product((False, True)[: 1 + one_channel], (False, True)[: 1 + whole]):
         try:
             with global_generators(derived_seed(seed, "model")), torch.no_grad():

@@ -16,7 +16,8 @@ from aptevs_flwr.learning.transforms.base import VehicleFit
 from aptevs_flwr.learning.transforms.chain import Chain, ChainRun, MessageSize
 from aptevs_flwr.support.errors import RunError
 
-_NUMBERS, _MOST_TRIALS = 4096, 256
+_NUMBERS = 4096
+_MOST_TRIALS = 256
 _SCALE = 0.01  # of a usual update's numbers
 _FINEST = 2.0**-20  # so a lossless update needs 10 bits a number, which half floats meet
 _SLACK = 0.9
@@ -27,7 +28,9 @@ Link = Literal["upload", "download"]
 class Audit:
     def __init__(self, chain: Chain, size: MessageSize, weights: Weights) -> None:
         """`chain` is a spare one, which the made-up fits may disturb."""
-        self.chain, self.size, self.weights = chain, size, weights
+        self.chain = chain
+        self.size = size
+        self.weights = weights
         self._found: dict[tuple[Link, int], str | None] = {}
 
     def findings(self, widths: set[int]) -> list[str]:
@@ -54,9 +57,12 @@ class Audit:
         return None
 
     def _needed_bits(self, link: Link, width: int) -> float:
-        layout, rng = self.size.layout, np.random.default_rng(0)
-        places, count = layout.places(Role.TRAINED), layout.count(Role.TRAINED)
-        given, arrived = [], []
+        layout = self.size.layout
+        rng = np.random.default_rng(0)
+        places = layout.places(Role.TRAINED)
+        count = layout.count(Role.TRAINED)
+        given = []
+        arrived = []
         for trial in range(min(math.ceil(_NUMBERS / count), _MOST_TRIALS)):
             fit = VehicleFit(
                 vehicle=trial,

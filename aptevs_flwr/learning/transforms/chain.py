@@ -114,8 +114,12 @@ class ChainRun:
         common: dict[Any, Any],
     ) -> None:
         """`states` is what each transform has of this vehicle, and `common` of all in this slot."""
-        self.parts, self.fit, self.states = chain.parts, fit, states
-        self.seed, self.slot, self.common = seed, slot, common
+        self.parts = chain.parts
+        self.fit = fit
+        self.states = states
+        self.seed = seed
+        self.slot = slot
+        self.common = common
         self.is_private = chain.is_private
         self._received = list(fit.start)  # what the edge knows the vehicle to have
         # Not a method, or each fit's arrays would wait for the garbage collector.
@@ -132,7 +136,8 @@ class ChainRun:
             fit._generator = partial(self._generator, name)
             key = (name, hook, *map(id, fit.sent))
             fit._for_all = partial(_for_all, self.common, key, self.seed, self.slot)
-            offset, edit = fit.gradient_offset, fit.edit_data
+            offset = fit.gradient_offset
+            edit = fit.edit_data
             with blame(name):
                 getattr(part, hook)(fit)
                 self._keep_shapes(name, fit.start if hook == "before_fit" else fit.weights)

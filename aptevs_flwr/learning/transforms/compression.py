@@ -153,7 +153,9 @@ class TopK(Codec):
     def __init__(
         self, share: Annotated[float, Field(gt=0, le=1)], bits: _Bits, error_feedback: bool
     ) -> None:
-        self.share, self.bits, self.error_feedback = share, bits, error_feedback
+        self.share = share
+        self.bits = bits
+        self.error_feedback = error_feedback
         self._values = Qsgd(bits)
 
     def size_bits(self, count: float, bits: np.ndarray) -> Any:
@@ -162,9 +164,7 @@ class TopK(Codec):
 
     def transmit(self, change: np.ndarray, bits: int, rng: np.random.Generator) -> np.ndarray:
         dropped = len(change) - math.ceil(self.share * len(change))
-        kept, decoded = (
-            np.sort(np.argpartition(abs(change), dropped)[dropped:]),
-            np.zeros_like(change),
-        )
+        kept = np.sort(np.argpartition(abs(change), dropped)[dropped:])
+        decoded = np.zeros_like(change)
         decoded[kept] = self._values.transmit(change[kept], bits, rng)
         return decoded

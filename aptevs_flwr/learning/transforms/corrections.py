@@ -48,7 +48,8 @@ class Correction(Transform):
         fit.gradient_offset = self.offset(shared, fit.state)
 
     def after_fit(self, fit: VehicleFit) -> None:
-        trained, places = fit.layout.places(Role.TRAINED), _shared_places(fit.layout)
+        trained = fit.layout.places(Role.TRAINED)
+        places = _shared_places(fit.layout)
         finished = FinishedFit(
             start=[fit.start[place] for place in trained],
             end=[fit.weights[place] for place in trained],

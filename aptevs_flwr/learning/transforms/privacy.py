@@ -21,7 +21,9 @@ class Gaussian(Transform):
     def __init__(
         self, clip: Positive, noise: NonNegative, delta: Annotated[float, Field(gt=0, lt=1)]
     ) -> None:
-        self.clip, self.noise, self.delta = clip, noise, delta
+        self.clip = clip
+        self.noise = noise
+        self.delta = delta
 
     def check(self, layout: Layout) -> None:
         _refuse([e.name for e in layout.sent if e.role is Role.BUFFER and not e.is_constant])

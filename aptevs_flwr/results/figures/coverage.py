@@ -17,7 +17,8 @@ def coverage_map(road: dict[str, Any]) -> Figure | None:
     xy_m = np.concatenate([frame["xy"] for frame in road["frames"]]).reshape(-1, 2)
     if not len(xy_m):
         return None
-    sites_m, radius_m = np.array(road["sites"]), road["radius"]
+    sites_m = np.array(road["sites"])
+    radius_m = road["radius"]
     is_gap = KDTree(sites_m).query(xy_m)[0] > radius_m + 1  # the places are whole metres
     width_m, height_m = np.ptp(np.vstack([xy_m, sites_m - radius_m, sites_m + radius_m]), axis=0)
     figure, axes = style.plot(np.clip(3 * height_m / width_m, 0.6, 3) + 0.5)

@@ -11,7 +11,8 @@ from matplotlib.ticker import Locator, LogLocator, MaxNLocator, NullFormatter, S
 from aptevs_flwr.results.figures import style
 
 _TOTALS = {"change": "cost", "delay": "time", "energy": "energy"}
-_ROW_INCHES, _FRAME_INCHES = 0.14, 0.65
+_ROW_INCHES = 0.14
+_FRAME_INCHES = 0.65
 
 
 class Standings(NamedTuple):

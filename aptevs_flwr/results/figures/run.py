@@ -56,7 +56,8 @@ def _schedule(axes: Axes, run: Run) -> None:
     for index, (_, stretch) in enumerate(stretches if stretches.ngroups <= 30 else ()):
         first, last = stretch["round"].iloc[[0, -1]]
         axes.axvspan(first - 0.5, last + 0.5, color="grey", alpha=0.15 * (index % 2), linewidth=0)
-        phase, place = stretch["phase"].iloc[0][:12], axes.get_xaxis_transform()
+        phase = stretch["phase"].iloc[0][:12]
+        place = axes.get_xaxis_transform()
         axes.text(first - 0.3, 0.98, phase, va="top", rotation=90, transform=place, fontsize=7)
     axes.set_ylim(0, 1.25 * rounds[["m", "n"]].max(axis=None))
     style.whole_ticks(axes.yaxis)

@@ -63,7 +63,8 @@ def plot(height: float = 2.4) -> tuple[Figure, Axes]:
 
 def looks(methods: Iterable[str]) -> dict[str, dict[str, Any]]:
     """A method's look follows from its name, unless another has taken it. Markers serve in grey."""
-    found, taken = {}, set[int]()
+    found = {}
+    taken = set[int]()
     for method in sorted(methods, key=lambda name: (name not in _OURS, name)):
         code = zlib.crc32(method.encode())
         marker = _OURS.index(method) if method in _OURS else code % len(COLOURS)

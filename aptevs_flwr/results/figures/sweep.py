@@ -100,7 +100,8 @@ def curves(methods: Methods, axis: str, looks: Looks) -> Figure:
     for place, (method, runs) in enumerate(list(methods.items())[:MAX_CURVES]):
         aimed = [run for run in runs if style.has_target(run.summary) and not ended_by_budget(run)]
         missed = _missed(aimed)
-        line, label = curve(runs, axis), _label(method, missed, len(runs))
+        line = curve(runs, axis)
+        label = _label(method, missed, len(runs))
         marks: Any = {"markevery": (10 + 4 * place, 40), "markersize": 3.5, "linewidth": 1}
         axes.plot(line[axis], line["mean"], label=label, **marks, **looks[method])
         axes.fill_between(
@@ -126,13 +127,13 @@ def curves(methods: Methods, axis: str, looks: Looks) -> Figure:
 def against(table: pd.DataFrame, key: str, metric: str) -> Figure:
     """Of `Comparison.against`. A hollow mark missed the target with some seed."""
     figure, axes = style.plot()
-    numeric, looks = table[key].dtype.kind in "if", style.looks(table["method"].unique())
+    numeric = table[key].dtype.kind in "if"
+    looks = style.looks(table["method"].unique())
     for method, rows in list(table.groupby("method", sort=False))[:MAX_CURVES]:
-        rows, look = rows.sort_values(key) if numeric else rows, looks[str(method)]
-        x, label = (
-            rows[key] if numeric else rows[key].astype(str),
-            _label(str(method), rows["missed"].sum(), rows["runs"].sum()),
-        )
+        rows = rows.sort_values(key) if numeric else rows
+        look = looks[str(method)]
+        x = rows[key] if numeric else rows[key].astype(str)
+        label = _label(str(method), rows["missed"].sum(), rows["runs"].sum())
         axes.plot(x, rows["mean"], label=label, markersize=4, linewidth=1, **look)
         axes.fill_between(
             x, rows["low"], rows["high"], color=look["color"], alpha=0.15, linewidth=0

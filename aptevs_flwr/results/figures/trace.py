@@ -11,7 +11,8 @@ from aptevs_flwr.road.cells import Cells
 from aptevs_flwr.road.traces.trace import Trace
 from aptevs_flwr.support.errors import InputError
 
-_TRACKS, _POINTS = 400, 200
+_TRACKS = 400
+_POINTS = 200
 
 
 def _tracks_m(trace: Trace) -> np.ndarray:
@@ -28,7 +29,8 @@ def save_trace_map(trace: Trace, cells: Cells, path: Path) -> None:
     width_m, height_m = np.ptp(np.vstack([trace.bounds_m(), *reach_m]), axis=0)
     with style.styled():
         figure = Figure((9, np.clip(8.3 * height_m / width_m, 1.5, 7) + 0.9), layout="constrained")
-        axes, colour = figure.add_subplot(), style.COLOURS[1]
+        axes = figure.add_subplot()
+        colour = style.COLOURS[1]
         axes.plot(*_tracks_m(trace).T, linewidth=0.7, alpha=0.7, label="tracks")
         axes.plot(*cells.sites_m.T, "^", color=colour, label="edges, with their coverage")
         for number, site in enumerate(cells.sites_m):

@@ -112,7 +112,8 @@ class Channel:
 
     def links_of(self, vehicles: Vehicles, bandwidth_hz: Any, power_share: Any = 1) -> Links:
         """As the vehicles report them, who tell no odometer."""
-        xy_m, zeros = np.column_stack([vehicles.x_m, vehicles.y_m]), np.zeros(len(vehicles))
+        xy_m = np.column_stack([vehicles.x_m, vehicles.y_m])
+        zeros = np.zeros(len(vehicles))
         return Links(
             vehicles.vehicle,
             vehicles.edge,

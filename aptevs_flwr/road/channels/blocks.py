@@ -14,6 +14,7 @@ def in_whole_blocks(bandwidth_hz: np.ndarray, edge: np.ndarray, block_hz: float)
     beyond_first = np.maximum(bandwidth_hz / block_hz - 1, 0)
     spare = (blocks_in(np.bincount(edge, bandwidth_hz), block_hz) - np.bincount(edge)).clip(0)
     shares = beyond_first * (spare / np.bincount(edge, beyond_first).clip(_ROUNDING))[edge]
-    order, blocks = np.argsort(edge, kind="stable"), np.ones(len(edge))
+    order = np.argsort(edge, kind="stable")
+    blocks = np.ones(len(edge))
     blocks[order] += np.diff(np.floor(shares[order].cumsum() + 0.5), prepend=0)
     return blocks * block_hz

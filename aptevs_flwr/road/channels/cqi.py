@@ -40,7 +40,9 @@ class Cqi:
         entries = [order * rate / 1024 for order, rates in TABLES[table].items() for rate in rates]
         self.bits = np.array([0, *entries])
         self.thresholds = (2 ** self.bits[1:] - 1) * 10 ** (gap_db / 10)
-        self._fading, self._block_error, self._fall_db = fading, block_error, fall_db
+        self._fading = fading
+        self._block_error = block_error
+        self._fall_db = fall_db
         self._faded = cache(self._faded_table)
         self._shadowed = cache(self._shadowed_table)
 

@@ -23,7 +23,8 @@ _SAYS_DIRECTION = re.compile("(?:link|traffic|test|flow|data|transfer)?(?:direct
 _OF_THE_DRIVE = re.compile(
     r"(?:[nesw]{1,3}|(?:north|east|south|west)+)(?:b|bound)?|(?:for|back)wards?"
 )
-_YES, _NO = {"1", "true", "yes"}, {"0", "false", "no"}
+_YES = {"1", "true", "yes"}
+_NO = {"0", "false", "no"}
 _MOST_SPELLINGS = 50  # a column with more holds names or numbers
 
 
@@ -44,9 +45,11 @@ def _meanings(name: str, spellings: list[str]) -> tuple[list[str], list[str]]:
         yes = [spelling for spelling, word in words.items() if word in _YES]
         no = [spelling for spelling, word in words.items() if word in _NO]
         if _DOWNLOAD.fullmatch(plain(name)):
-            up, down = no, yes
+            up = no
+            down = yes
         elif _UPLOAD.fullmatch(plain(name)):
-            up, down = yes, no
+            up = yes
+            down = no
     return up, down
 
 

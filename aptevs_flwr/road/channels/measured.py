@@ -39,8 +39,10 @@ class Measured(Channel):
         )
 
     def start(self) -> None:
-        given, found = self.given, self.read()
-        self.rates_bps, self._tree = found.rate_bps, None
+        given = self.given
+        found = self.read()
+        self.rates_bps = found.rate_bps
+        self._tree = None
         self._typical_bps = float(np.median(found.rate_bps) or found.rate_bps.mean())
         notes = [understood(Path(given.file).name, found.describe())]
         notes += [f"channel.file: dropped {found.dropped} rows without a rate"] * bool(
@@ -60,13 +62,15 @@ class Measured(Channel):
             return "the file is in longitude and latitude, and the road is not"
         xy_m = self.cells.project(xy) if degrees and self.cells.project else xy
         placed = np.isfinite(xy_m).all(axis=1)
-        tree, sites_m = KDTree(xy_m[placed]), self.cells.sites_m[:, : xy.shape[1]]
+        tree = KDTree(xy_m[placed])
+        sites_m = self.cells.sites_m[:, : xy.shape[1]]
         if (
             not placed.any()
             or tree.query(sites_m)[0].min() > self.cells.radius_m + self.given.reach_m
         ):
             return "no measurement lies near an edge"
-        self._tree, self._placed_bps = tree, np.append(self.rates_bps[placed], np.nan)
+        self._tree = tree
+        self._placed_bps = np.append(self.rates_bps[placed], np.nan)
         return None
 
     def _nearby_bps(self, links: Links) -> np.ndarray:
@@ -85,7 +89,8 @@ class Measured(Channel):
     def rate_bps(self, links: Links) -> np.ndarray:
         # Each vehicle's periods start at a moment of its own.
         period = links.time_s / self.given.hold_s + self.uniform("period", links.vehicle)
-        draw, nearby = self.uniform("rate", links.vehicle, period // 1), self._nearby_bps(links)
+        draw = self.uniform("rate", links.vehicle, period // 1)
+        nearby = self._nearby_bps(links)
         known = np.isfinite(nearby).sum(axis=1)
         local = nearby[np.arange(len(links)), (draw * known).astype(int)]
         anywhere = self.rates_bps[(draw * len(self.rates_bps)).astype(int)]

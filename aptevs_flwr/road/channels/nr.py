@@ -29,7 +29,8 @@ class _Paths(NamedTuple):
 class Nr(Channel):
     def __init__(self, **arguments: object) -> None:
         self.given = given = validate(NrSettings, arguments, "channel")
-        self.handover_s, self.downlink = given.handover_s, given.downlink
+        self.handover_s = given.handover_s
+        self.downlink = given.downlink
         self.interference = given.interference
         self.most_power_w = (
             math.inf if given.power_class_dbm is None else watts(given.power_class_dbm)
@@ -46,7 +47,8 @@ class Nr(Channel):
 
     @property
     def cell_band(self) -> Band:
-        given, blocks = self.given, self.cell.free_blocks
+        given = self.given
+        blocks = self.cell.free_blocks
         return Band(
             hz=blocks * self.settings.block_hz,
             seats=min(given.seats or blocks, blocks),
@@ -55,7 +57,8 @@ class Nr(Channel):
         )
 
     def _paths(self, block: Block) -> _Paths:
-        links, cell = block.links, self.cell
+        links = block.links
+        cell = self.cell
         loss_db, los = self.radio.loss_db(
             links.vehicle, links.edge, links.distance_m, links.odometer_m, block.slot
         )
@@ -68,12 +71,10 @@ class Nr(Channel):
 
     def upload_rates(self, block: Block) -> StepRates:
         """A sender's power counts as spread over the band, since blocks hop within it."""
-        links, paths, cell, k_factor = (
-            block.links,
-            self._paths(block),
-            self.cell,
-            self.given.k_factor,
-        )
+        links = block.links
+        paths = self._paths(block)
+        cell = self.cell
+        k_factor = self.given.k_factor
         fades = self.radio.moving_fades(
             links.vehicle,
             links.odometer_m + _CREEP_MPS * links.time_s,
@@ -101,7 +102,9 @@ class Nr(Channel):
 
     def download_rates(self, block: Block) -> StepRates:
         """At the mean rate over fading, while every scheduled edge sends."""
-        paths, cell, load = self._paths(block), self.cell, self.given.load
+        paths = self._paths(block)
+        cell = self.cell
+        load = self.given.load
         activity = np.where(block.scheduled, 1, load)
         heard = cell.edge_w_hz * (paths.leaks * activity[paths.others]).sum(axis=1)
         sinr = cell.edge_w_hz * paths.gain / (cell.vehicle_noise_w_hz + heard)

@@ -22,7 +22,9 @@ _USUAL_CLASS_DBM = 23
 
 class NrCell:
     def __init__(self, given: NrSettings, radio: Radio, cells: Cells) -> None:
-        self.given, self.radio, self.cells = given, radio, cells
+        self.given = given
+        self.radio = radio
+        self.cells = cells
         settings = radio.settings
         blocks = settings.blocks // (given.reuse if given.split_band else 1)
         self.band_hz = blocks * settings.block_hz  # with the part that other users take
@@ -77,7 +79,8 @@ class NrCell:
 
         They stand along the line to the next edge, which is where a road would run.
         """
-        cells, edges = self.cells, np.arange(len(self.near))
+        cells = self.cells
+        edges = np.arange(len(self.near))
         following = np.argsort(self._apart_m, axis=1, kind="stable")[:, min(1, len(edges) - 1)]
         toward_m = cells.offset_m(cells.sites_m[following], edges)
         length_m = np.hypot(*toward_m.T).clip(1)[:, None]

@@ -68,7 +68,8 @@ class LocalEstimates:
     @cached_property
     def _imagined_users(self) -> list[np.ndarray]:
         """By edge, neighbour and user: its gains to its own edge and to this one."""
-        cell, (own_m, heard_m) = self.cell, self.cell.typical_users
+        cell = self.cell
+        (own_m, heard_m) = self.cell.typical_users
         own_db, _ = self._imagined_loss_db("own", own_m)
         heard_db, _ = self._imagined_loss_db("heard", heard_m, shadowed=False)
         gains = (np.moveaxis(cell.gain(loss_db), 0, -1) for loss_db in (own_db, heard_db))
@@ -79,8 +80,10 @@ class LocalEstimates:
 
         A rare neighbour in sight rules the plain mean, so this is the geometric one.
         """
-        cell, (own, heard) = self.cell, self._imagined_users
-        each_hz, heard = self._free_hz / users, heard * cell.is_near[..., None]
+        cell = self.cell
+        (own, heard) = self._imagined_users
+        each_hz = self._free_hz / users
+        heard = heard * cell.is_near[..., None]
         sent_w_hz = cell.sending_w(cell.usual_limit_w, each_hz, own) / each_hz
         rng = np.random.default_rng(users)
         picks = rng.integers(own.shape[2], size=(4 * _TRIALS, users))
@@ -109,7 +112,8 @@ class LocalEstimates:
             yield los, sight.chance, self.cell.gain(sight.loss_db + sight.shadowing_db * _SHADOWS)
 
     def upload(self, links: Links) -> tuple[np.ndarray, np.ndarray]:
-        cell, edge = self.cell, links.edge
+        cell = self.cell
+        edge = links.edge
         heard_w_hz = self._heard_w_hz(links)
         noise_w = (cell.floor_w_hz[edge] + (1 - cell.given.load) * heard_w_hz) * links.bandwidth_hz
         bits, power_w = np.zeros((2, len(links)))
@@ -132,7 +136,8 @@ class LocalEstimates:
 
     def download(self, links: Links) -> np.ndarray:
         neighbours_db = self.cell.radio.mean_loss_db(self._neighbours_m(links))
-        ratio, bits = self._download_ratio(links, neighbours_db), np.zeros(len(links))
+        ratio = self._download_ratio(links, neighbours_db)
+        bits = np.zeros(len(links))
         for los, chance, gains in self._cases(links):
             bits += chance * self.cell.over_fading(ratio * gains, los).mean(axis=0)
         return bits

@@ -35,7 +35,8 @@ class Urban(Environment):
         """Held at their 10 m value below 10 m."""
         distance_m = np.maximum(distance_m, 10.0)
         rise_m = self.edge_height_m - VEHICLE_HEIGHT_M
-        log_d, log_f = np.log10(np.hypot(distance_m, rise_m)), np.log10(carrier_ghz)
+        log_d = np.log10(np.hypot(distance_m, rise_m))
+        log_f = np.log10(carrier_ghz)
         # Note 1 of the table, with an environment height of 1 m.
         heights = (self.edge_height_m - 1) * (VEHICLE_HEIGHT_M - 1)
         breakpoint_m = 4 * heights * carrier_ghz * 1e9 / _LIGHT_MPS

@@ -136,7 +136,8 @@ class Radio:
         phase = per_m.astype("f4")[:, None] * np.ascontiguousarray(offsets_m.T, "f4")
         phase += turns[:, None]
         phase *= _TURN
-        real, imaginary = np.cos(phase).sum(axis=0), np.sin(phase, out=phase).sum(axis=0)
+        real = np.cos(phase).sum(axis=0)
+        imaginary = np.sin(phase, out=phase).sum(axis=0)
         if direct_share is None:
             return (real**2 + imaginary**2).T / len(_ECHOES)
         scattered = np.sqrt((1 - direct_share) / len(_ECHOES))

@@ -41,10 +41,8 @@ class Rates(NamedTuple):
 
 
 def _column(header: list[str], place: int) -> Column:
-    column, match = (
-        columns.named(header, place, units.RATE),
-        _NAME.fullmatch(units.plain(header[place])),
-    )
+    column = columns.named(header, place, units.RATE)
+    match = _NAME.fullmatch(units.plain(header[place]))
     unit = column.unit or (match[4] if match else "") or ""
     return column._replace(unit="bytes" if _BYTES.search(column.name) else unit)
 
@@ -53,7 +51,8 @@ def _candidates(header: list[str]) -> dict[str, list[Column]]:
     """`other` has a rate's unit under a name that is not known."""
     found: dict[str, list[Column]] = {"up": [], "plain": [], "other": [], "down": []}
     for place, name in enumerate(header):
-        column, stem = _column(header, place), units.plain(re.split(r"[(\[]", name)[0])
+        column = _column(header, place)
+        stem = units.plain(re.split(r"[(\[]", name)[0])
         is_rate = column.unit in units.RATE or column.unit == "bytes"
         match = _NAME.fullmatch(stem) if is_rate or not column.unit else None
         if match and match[2] or is_rate and re.search(f"\\b({DOWN})\\b", _spaced(name)):

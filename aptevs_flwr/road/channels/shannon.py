@@ -30,7 +30,8 @@ class Shannon(Channel):
         return 10 ** (uploads["snr_db"] / 10) * uploads["bandwidth_hz"]
 
     def guessed_quality(self, vehicles: Vehicles, rng: np.random.Generator) -> np.ndarray:
-        count, spread = len(vehicles), _GUESSED_SHADOWING_DB / 10
+        count = len(vehicles)
+        spread = _GUESSED_SHADOWING_DB / 10
         return vehicles.snr_hz * (rng.exponential(size=count) * 10 ** rng.normal(0, spread, count))
 
     def rate_at(self, quality: np.ndarray, bandwidth_hz: np.ndarray) -> np.ndarray:
@@ -38,7 +39,8 @@ class Shannon(Channel):
 
     def upload(self, air: Air, senders: Senders, bits: np.ndarray) -> Transfer:
         """Eq. 10, step by step if the rate follows the vehicle."""
-        radio, deadline_s = self.radio, self.settings.upload_deadline_s or math.inf
+        radio = self.radio
+        deadline_s = self.settings.upload_deadline_s or math.inf
         faded_hz = senders.power_w * radio.fading(senders.vehicle, senders.slot) / radio.noise_w_hz
         step_s = STEP_S if self.settings.follow_vehicle else deadline_s
 
@@ -54,7 +56,8 @@ class Shannon(Channel):
 
         sending = np.arange(len(senders))
         first_snr_hz = snr_hz(sending, 0.0)
-        upload_s, bits = np.full(len(senders), deadline_s), bits.astype(float)
+        upload_s = np.full(len(senders), deadline_s)
+        bits = bits.astype(float)
         elapsed_s = 0.0
         while len(sending) and elapsed_s < deadline_s:
             span_s = min(step_s, deadline_s - elapsed_s)
@@ -62,7 +65,8 @@ class Shannon(Channel):
             rate_bps = link.rate_bps(now_hz, senders.bandwidth_hz[sending])
             needed_s = bits[sending] / rate_bps
             done = needed_s <= span_s
-            upload_s[sending[done]], bits[sending[done]] = elapsed_s + needed_s[done], 0
+            upload_s[sending[done]] = elapsed_s + needed_s[done]
+            bits[sending[done]] = 0
             sending = sending[~done]
             bits[sending] -= rate_bps[~done] * span_s
             elapsed_s += span_s

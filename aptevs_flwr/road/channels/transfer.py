@@ -105,7 +105,8 @@ def _advance(
     handover_s: float,
 ) -> None:
     """One step. It fills in the share of the step that each sends, before it asks for rates."""
-    (from_s, to_s), count = span, len(edges)
+    (from_s, to_s) = span
+    count = len(edges)
     begun = now.resumes_s < to_s
     np.maximum(now.resumes_s, from_s, out=now.resumes_s)
     changes = begun & (now.serving != edges)
@@ -138,7 +139,8 @@ def transfer(
     others: Senders,
 ) -> Transfer:
     """`others` were settled earlier, and only interfere."""
-    start_s, now_s = senders.start_s, -np.inf
+    start_s = senders.start_s
+    now_s = -np.inf
     whole = _Progress(
         left_bits=bits.astype(float),
         end_s=start_s + np.where(bits > 0, channel.settings.upload_deadline_s or 0.0, 0.0),
@@ -153,7 +155,8 @@ def transfer(
         middles_s = steps_s[:-1] + STEP_S / 2
         rows = open_[start_s[open_] < steps_s[-1]]
         block = air.block(senders[rows].joined(others), middles_s)
-        rates, part = rates_of(block), whole[rows]
+        rates = rates_of(block)
+        part = whole[rows]
         edges = block.links.edge.reshape(_STEPS_AT_ONCE, -1)[:, : len(rows)]
         sending = np.hstack([np.zeros(edges.shape), _share_sending(others, middles_s)])
         for step, span in enumerate(pairwise(steps_s.tolist())):

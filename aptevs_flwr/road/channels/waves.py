@@ -14,13 +14,16 @@ def summed_waves(
     x: np.ndarray, rows: np.ndarray, turns_per_x: np.ndarray, first_turns: np.ndarray
 ) -> np.ndarray:
     """At each x, the sum of the waves in its row of the two tables."""
-    sums, values = np.empty(len(x)), np.empty(turns_per_x.shape[1])
+    sums = np.empty(len(x))
+    values = np.empty(turns_per_x.shape[1])
     for point in range(len(x)):
-        rates, firsts = turns_per_x[rows[point]], first_turns[rows[point]]
+        rates = turns_per_x[rows[point]]
+        firsts = first_turns[rows[point]]
         for wave in range(len(values)):
             turns = rates[wave] * x[point] + firsts[wave]
             angle = 2 * np.pi * (0.25 - abs(turns - np.rint(turns)))
-            square, sine = angle * angle, 0.0
+            square = angle * angle
+            sine = 0.0
             for coefficient in _SERIES:
                 sine = sine * square + coefficient
             values[wave] = sine * angle

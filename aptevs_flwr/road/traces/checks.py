@@ -8,8 +8,10 @@ from aptevs_flwr.road.traces.trace import FASTEST_MPS, SPEEDS_AGREE, Trace
 from aptevs_flwr.settings.schema import TraceLayout
 from aptevs_flwr.tables import units
 
-_DAY_S, _HOUR_S = 86_400, 3600
-_CRAWL_MPS, _FAR_M = 0.1, 50
+_DAY_S = 86_400
+_HOUR_S = 3600
+_CRAWL_MPS = 0.1
+_FAR_M = 50
 # No slip of a clock or a map gives these ratios, as a time step of 0.5 s would give knots'.
 _CERTAIN_UNITS = ("kmh", "mph")
 
@@ -26,7 +28,8 @@ def _of_clock(trace: Trace) -> Iterator[str]:
 
 
 def _of_speeds(trace: Trace) -> Iterator[str]:
-    stated, driven = trace.stated_mps, trace.driven_mps
+    stated = trace.stated_mps
+    driven = trace.driven_mps
     if trace.source.waypoints or not (stated and driven):
         return
     if 1 / SPEEDS_AGREE < stated / driven < SPEEDS_AGREE:

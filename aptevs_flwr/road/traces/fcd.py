@@ -19,7 +19,9 @@ class _Handler:
     reading = "SUMO's XML"
 
     def __init__(self) -> None:
-        self.root, self.time_s, self.degrees = "", float("nan"), False
+        self.root = ""
+        self.time_s = float("nan")
+        self.degrees = False
         self.ids: list[str] = []
         self.rows: list[tuple[float, ...]] = []
 
@@ -43,7 +45,9 @@ class _Handler:
     def take(self, scales: dict[str, float]) -> Samples:
         factors = [scales.get(key, 1) for key in ("time", "x", "y", "speed")]
         time_s, x, y, speed_mps = (np.array(self.rows).reshape(-1, 4) * factors).T
-        ids, self.ids, self.rows = self.ids, [], []
+        ids = self.ids
+        self.ids = []
+        self.rows = []
         source = Source(self.reading, self.degrees, position_m=scales.get("x", 1))
         return Samples(ids, time_s, x, y, speed_mps, source)
 
@@ -55,11 +59,14 @@ class _GpxHandler(_Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self.degrees, self.tracks, self.text = True, 0, ""
+        self.degrees = True
+        self.tracks = 0
+        self.text = ""
         self.point: list[float] = []
 
     def element(self, name: str, values: dict[str, str]) -> None:
-        self.root, self.text = self.root or name, ""
+        self.root = self.root or name
+        self.text = ""
         self.tracks += name == "trk"
         if name == "trkpt":
             self.point = [np.nan, float(values["lon"]), float(values["lat"]), np.nan]
@@ -78,12 +85,16 @@ class _GpxHandler(_Handler):
 
 def read(file: IO[bytes], is_gpx: bool, scales: dict[str, float]) -> Iterator[Samples]:
     """Only `vehicle` elements count: persons and containers do not."""
-    handler, parser = _GpxHandler() if is_gpx else _Handler(), expat.ParserCreate()
+    handler = _GpxHandler() if is_gpx else _Handler()
+    parser = expat.ParserCreate()
     if isinstance(handler, _GpxHandler):
-        parser.CharacterDataHandler, parser.EndElementHandler = handler.characters, handler.end
-    parser.StartElementHandler, parser.CommentHandler = handler.element, handler.comment
+        parser.CharacterDataHandler = handler.characters
+        parser.EndElementHandler = handler.end
+    parser.StartElementHandler = handler.element
+    parser.CommentHandler = handler.comment
     parser.EntityDeclHandler = handler.entity
-    block, fed = file.read(1 << 18).lstrip(), 0
+    block = file.read(1 << 18).lstrip()
+    fed = 0
     try:
         while block:
             parser.Parse(block)

@@ -61,7 +61,8 @@ class _Script:
         first = np.diff(rows[:, 1], prepend=-1) > 0
         starts = np.array(self.starts)[rows[first, 1].astype(int)]
         steps = np.diff(rows, axis=0)[~first[1:]]
-        driven_m, stated_m = np.hypot(*steps[:, 2:4].T), steps[:, 0] * rows[~first, 4]
+        driven_m = np.hypot(*steps[:, 2:4].T)
+        stated_m = steps[:, 0] * rows[~first, 4]
         sizes = np.array([[SPEED[unit]] for unit in ("mps", "kmh", "mph")])
         agree = np.isclose(driven_m, stated_m * sizes, rtol=0.25, atol=0.5).sum(axis=1).max()
         return np.allclose(rows[first, 2:4], starts, 0, 0.01) and 2 * agree > len(steps)
@@ -98,13 +99,15 @@ class _Script:
 
 
 def read(lines: Iterable[str], scales: dict[str, float]) -> Iterator[Samples]:
-    script, source = _Script(lines, scales), Source("ns-2 positions", position_m=scales.get("x", 1))
+    script = _Script(lines, scales)
+    source = Source("ns-2 positions", position_m=scales.get("x", 1))
     if script.holds_positions():
         for first in range(0, len(script.rows), CHUNK):
             time_s, node, x, y, speed_mps = script.rows[first : first + CHUNK].T
             yield Samples(script.names[node.astype(int)], time_s, x, y, speed_mps, source)
         return
-    corners, speed_mps = script.corners(), script.rows[:, 4]
+    corners = script.corners()
+    speed_mps = script.rows[:, 4]
     source = source._replace(reading="ns-2 waypoints", waypoints=True)
     while chunk := list(islice(corners, CHUNK)):
         time_s, node, x, y = np.array(chunk).T

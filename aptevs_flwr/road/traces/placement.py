@@ -17,7 +17,8 @@ def _centre_line(traffic: Motion) -> np.ndarray | None:
     axis = np.linalg.eigh(xy.T @ xy)[1][:, -1]
     axis *= np.sign((traffic.velocity_mps @ axis).sum()) or 1
     order = np.argsort(xy @ axis)
-    along, points = xy[order] @ axis, traffic.xy_m[order]
+    along = xy[order] @ axis
+    points = traffic.xy_m[order]
     borders = np.searchsorted(along, np.linspace(along[0], along[-1], 101)[1:-1])
     middles = np.array([np.median(part, axis=0) for part in np.split(points, borders) if len(part)])
     ends = [middles[i] + axis * ((points[i] - middles[i]) @ axis) for i in (0, -1)]
@@ -50,7 +51,8 @@ def _over_city(xy_m: np.ndarray, edges: int, radius_m: float) -> np.ndarray:
     """Each edge in turn goes where it reaches most of the traffic that is still unserved."""
     candidates = xy_m[:: max(1, len(xy_m) // _CANDIDATES)]
     distance_m = cdist(candidates, xy_m)
-    nearest_m, sites = np.full(len(xy_m), 1e9), []
+    nearest_m = np.full(len(xy_m), 1e9)
+    sites = []
     for _ in range(edges):
         gains = (distance_m[:, nearest_m > radius_m] <= radius_m).sum(axis=1)
         # Once all is covered, further edges shorten the distances.

@@ -17,7 +17,8 @@ _MOVING_MPS = 0.1
 
 
 def _samples(path: Path, options: TraceLayout) -> Iterator[Samples]:
-    head, scales = files.head_of(path, MAX_BYTES), given_scales(options)
+    head = files.head_of(path, MAX_BYTES)
+    scales = given_scales(options)
     if head.startswith("PAR1") and parquet_file(path).metadata.num_rows > MAX_SAMPLES:
         raise ValueError(f"it has more than {MAX_SAMPLES:,} samples, the limit")
     if head.lstrip().startswith("<"):

@@ -55,7 +55,8 @@ class Replay:
 
     def present(self, time_s: float) -> np.ndarray:
         lap = int(time_s // self.duration_s) if self.settings.at_end == "loop" else 0
-        trace, now_s = self.trace, self.trace_time_s(time_s, lap)
+        trace = self.trace
+        now_s = self.trace_time_s(time_s, lap)
         near = np.flatnonzero((trace.first_s <= now_s + 1) & (now_s - 1 <= trace.last_s))
         return near[trace.motion(near, now_s).present] + lap * len(trace.names)
 

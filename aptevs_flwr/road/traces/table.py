@@ -45,7 +45,8 @@ def _candidates(header: list[str]) -> tuple[dict[str, list[Column]], bool]:
 
 
 def _known_in(header: list[str], options: TraceLayout) -> int:
-    found, names = _candidates(header)[0], set(map(units.plain, header))
+    found = _candidates(header)[0]
+    names = set(map(units.plain, header))
     named = sum(units.plain(name) in names for _, name in options.columns if name)
     return named + sum(bool(found[key]) for key in (*_NEEDED, "id", "frame"))
 
@@ -54,7 +55,8 @@ class _Layout:
     """Which column holds what, and in which unit."""
 
     def __init__(self, table: Table, options: TraceLayout) -> None:
-        self.table, self.options = table, options
+        self.table = table
+        self.options = options
         found, self.degrees = _candidates(table.header)
         self.other_ids = [column.name for column in found["id"][1:]]
         for key, name in options.columns:
@@ -107,7 +109,8 @@ class _Layout:
 
     def _maybe_ids(self) -> list[str]:
         """The spare columns that are named like ids, or that hold several texts."""
-        used, header = {column.place for column in self.columns.values()}, self.table.header
+        used = {column.place for column in self.columns.values()}
+        header = self.table.header
         spare = {place: place for place in range(len(header)) if place not in used}
         rows = next(self.table.chunks(spare), None) if spare else None
         return [
@@ -121,7 +124,9 @@ class _Layout:
 def _vehicle_rows(layout: _Layout) -> Iterator[pd.DataFrame]:
     """Without repeated headers, persons, containers and other locations."""
     places = {key: column.place for key, column in layout.columns.items()}
-    has_lanes, wanted, seen = False, (layout.options.location or "").lower(), set[str]()
+    has_lanes = False
+    wanted = (layout.options.location or "").lower()
+    seen = set[str]()
     for rows in layout.table.chunks(places, text=("id", "date")):
         # SUMO lists walkers in the vehicles' columns, with a road where a vehicle has a lane.
         if "type" in rows:
@@ -167,7 +172,8 @@ def _first_fault(rows: pd.DataFrame, values: dict[str, np.ndarray]) -> str:
 
 
 def _described(layout: _Layout, key: str, clock: Clock) -> Source:
-    options, names = layout.options, {k: column.name for k, column in layout.columns.items()}
+    options = layout.options
+    names = {k: column.name for k, column in layout.columns.items()}
     words = [
         f"time from {names[key]}",
         f"id from {names['id']}" if "id" in names else "one vehicle",
@@ -193,7 +199,8 @@ def read(path: Path, head: str, options: TraceLayout) -> Iterator[Samples]:
     layout = _Layout(
         find_table(path, MAX_BYTES, lambda h: _known_in(h, options), options.header), options
     )
-    key, is_ngsim = "", layout.is_ngsim or None
+    key = ""
+    is_ngsim = layout.is_ngsim or None
     for rows in _vehicle_rows(layout):
         if not key:
             key = _clock_column(rows, layout)

@@ -16,13 +16,16 @@ from aptevs_flwr.road.traffic import Motion
 from aptevs_flwr.tables import degrees, units
 
 # A key holds the vehicle's number above a time in ticks, so one search finds any sample.
-_TIME_BITS, _TICK_S = 40, 1e-5
+_TIME_BITS = 40
+_TICK_S = 1e-5
 _TIME_MASK = (1 << _TIME_BITS) - 1
 _BLOCK = 500_000
 _MAX_COORDINATE_M = 1e8
-_TWO_PLACES_M, _CAR_M = 50, 2
+_TWO_PLACES_M = 50
+_CAR_M = 2
 FASTEST_MPS = 150
-_SPARSE_S, _SILENCE_S = 5, 1800
+_SPARSE_S = 5
+_SILENCE_S = 1800
 SPEEDS_AGREE = 1.6  # knots, the nearest other unit, would be off by 1.94
 _CRAWL = 0.02  # units per second: standing still in metres, and supersonic in degrees
 
@@ -54,11 +57,14 @@ class Trace:
         self.projection: Proj | None = None
         self._stated = np.zeros(2)  # the sum and the count of the file's speeds
         numbers: dict[str, int] = {}
-        keys, points = array("q"), array("f")
+        keys = array("q")
+        points = array("f")
         self.notes: list[str] = []
-        unusable, fault = 0, ""
+        unusable = 0
+        fault = ""
         for whole in chunks:
-            chunk, fault = _usable(whole), fault or whole.fault
+            chunk = _usable(whole)
+            fault = fault or whole.fault
             unusable += len(whole.ids) - len(chunk.ids)
             if not len(chunk.ids):
                 continue
@@ -77,7 +83,8 @@ class Trace:
         self._note_dropped(unusable, "without a time or a position" + f" ({fault})" * bool(fault))
         # Numbered by name, so that the order of the rows changes nothing.
         self.names = sorted(numbers)
-        self._keys, self._points = np.frombuffer(keys, np.int64), np.frombuffer(points, "c8")
+        self._keys = np.frombuffer(keys, np.int64)
+        self._points = np.frombuffer(points, "c8")
         del keys, points
         self._sort(np.argsort([numbers[name] for name in self.names]))
         self._drop_repeats(self.source.reused_ids)
@@ -102,7 +109,8 @@ class Trace:
         # Each vehicle of a fleet with GPS reports at its own pace.
         if self.projection and typical_s >= _SPARSE_S:
             self._gap_s = max(self._gap_s, _SILENCE_S)
-        self.typical_step_s, self.fixes = float(typical_s), len(self._keys)
+        self.typical_step_s = float(typical_s)
+        self.fixes = len(self._keys)
 
     def _note_dropped(self, count: int, why: str) -> None:
         if count:
@@ -110,12 +118,14 @@ class Trace:
 
     def _drop(self, rows: np.ndarray) -> None:
         if len(rows):
-            self._keys, self._points = np.delete(self._keys, rows), np.delete(self._points, rows)
+            self._keys = np.delete(self._keys, rows)
+            self._points = np.delete(self._points, rows)
 
     def _drop_stale_fixes(self) -> float:
         """Returns the longest time for which some vehicle's feed usually holds a fix."""
         repeats = np.flatnonzero(self._points[1:] == self._points[:-1])
-        stale, longest_s = [np.zeros(0, int)], 0.0
+        stale = [np.zeros(0, int)]
+        longest_s = 0.0
         for vehicle in np.unique(self._keys[repeats] >> _TIME_BITS).tolist():
             first, end = np.searchsorted(self._keys, np.array([vehicle, vehicle + 1]) << _TIME_BITS)
             rows, held_s = stale_fixes(self._time_s(slice(first, end)), self._points[first:end])
@@ -146,7 +156,8 @@ class Trace:
     def _drop_spikes(self) -> None:
         """Drops a fix that only jumps lead to and from. Any other jump is a short absence."""
         goes_on, jumps = self._jumps()
-        self.jumps, self.is_too_fast = 0, 2 * jumps.sum() > goes_on.sum()
+        self.jumps = 0
+        self.is_too_fast = 2 * jumps.sum() > goes_on.sum()
         if self.is_too_fast:
             self._fastest_mps = np.inf
         elif jumps.any():
@@ -173,7 +184,8 @@ class Trace:
     @property
     def mean_speed_mps(self) -> float:
         """As the file states it, unless its positions tell another story."""
-        stated, driven = self.stated_mps, self.driven_mps
+        stated = self.stated_mps
+        driven = self.driven_mps
         is_unchecked = self.source.waypoints or not driven
         agrees = stated and (is_unchecked or 1 / SPEEDS_AGREE < stated / driven < SPEEDS_AGREE)
         return stated if agrees else driven
@@ -243,10 +255,12 @@ class Trace:
     def _drop_repeats(self, reused_ids: bool) -> None:
         repeats = np.flatnonzero(self._keys[1:] == self._keys[:-1]) + 1
         gaps_m = abs(self._points[repeats] - self._points[repeats - 1])
-        apart, self.doubles = repeats[gaps_m > _TWO_PLACES_M], int((gaps_m > _CAR_M).sum())
+        apart = repeats[gaps_m > _TWO_PLACES_M]
+        self.doubles = int((gaps_m > _CAR_M).sum())
         # So many mean that vehicles share an id, or that the times are rounded.
         if len(apart) > max(1, len(self._keys) // 20) and not reused_ids:
-            name, time_s = self.names[self._keys[apart[0]] >> _TIME_BITS], self._time_s(apart[0])
+            name = self.names[self._keys[apart[0]] >> _TIME_BITS]
+            time_s = self._time_s(apart[0])
             raise ValueError(f"vehicle {name} is in two places, {time_s:g} s after the start")
         self._note_dropped(len(apart), "at a time at which the vehicle is also elsewhere")
         # Of two places, the one that is nearer to the fix before, or else after, is kept.
@@ -298,7 +312,8 @@ class Trace:
 
     def bounds_m(self) -> np.ndarray:
         """The lower left and the upper right corner."""
-        x, y = self._points.real, self._points.imag
+        x = self._points.real
+        y = self._points.imag
         return self._xy_m(np.array([complex(x.min(), y.min()), complex(x.max(), y.max())]))
 
     def looks_like_degrees(self) -> bool:
@@ -314,8 +329,10 @@ class Trace:
         }
 
     def describe(self) -> str:
-        facts, unit = self.facts(), units.name_of(self.source.position_m, units.LENGTH)
-        count, (width_m, height_m) = len(self.names), facts["extent_m"]
+        facts = self.facts()
+        unit = units.name_of(self.source.position_m, units.LENGTH)
+        count = len(self.names)
+        (width_m, height_m) = facts["extent_m"]
         return (
             f"{self.source.reading}; positions in {'degrees' if self.projection else unit}."
             f" {count:,} vehicle{'s' * (count > 1)} and {self.fixes:,} fixes over"
@@ -326,7 +343,8 @@ class Trace:
 
     def motion(self, vehicles: np.ndarray, time_s: np.ndarray | float) -> Motion:
         """Straight between samples, and held at either end. At a sample, the past step counts."""
-        first, last = self._starts[vehicles], self._starts[vehicles + 1] - 1
+        first = self._starts[vehicles]
+        last = self._starts[vehicles + 1] - 1
         held_s = np.clip(time_s, self.first_s[vehicles], self.last_s[vehicles])
         keys = vehicles << _TIME_BITS | np.rint(held_s / _TICK_S).astype(np.int64)
         after = np.minimum(np.maximum(np.searchsorted(self._keys, keys), first + 1), last)

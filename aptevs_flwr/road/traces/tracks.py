@@ -21,7 +21,8 @@ class Tracks:
     """Each vehicle keeps its first `fleet.samples` pieces, one for each step of its trip."""
 
     def __init__(self, replay: Replay, settings: Settings) -> None:
-        self.replay, trace = replay, replay.trace
+        self.replay = replay
+        trace = replay.trace
         self.shape = shape = validate(Windows, settings.task.model_extra, "task")
         self._steps = np.arange(shape.history + shape.horizon + 1)
         fitting = ((trace.last_s - trace.first_s) / shape.step_s + 1e-6).astype(int)
@@ -37,7 +38,8 @@ class Tracks:
         whole = np.ones(len(owner), bool)
         for step in self._steps:
             whole &= trace.motion(owner, start_s + step * shape.step_s).present
-        self.owner, self._start_s = owner[whole], start_s[whole]
+        self.owner = owner[whole]
+        self._start_s = start_s[whole]
         self.first_row = np.searchsorted(self.owner, np.arange(len(counts) + 1))
         # The same vehicles are held out for every seed.
         draw = uniform(0, "held out", np.arange(len(counts)))
@@ -69,7 +71,8 @@ class Tracks:
         return inputs, targets
 
     def _block(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        history, step_s = self.shape.history, self.shape.step_s
+        history = self.shape.history
+        step_s = self.shape.step_s
         times_s = self._start_s[rows, None] + self._steps * step_s
         owners = np.repeat(self.owner[rows], len(self._steps))
         track = (self.replay.trace.motion(owners, times_s.ravel()).xy_m @ [1, 1j]).reshape(

@@ -16,19 +16,23 @@ from aptevs_flwr.support.errors import InputError
 # Peers trust this one certificate and no authority, so its name need not be any host's.
 SERVER_NAME = "aptevs"
 HEADER = "aptevs-secret"
-_CERTIFICATE, _KEY, _SECRET = "certificate.pem", "key.pem", "secret"
+_CERTIFICATE = "certificate.pem"
+_KEY = "key.pem"
+_SECRET = "secret"
 _MIN_SECRET_LENGTH = 32
 
 
 def new_certificate() -> tuple[bytes, bytes]:
     """With its key, both as PEM."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    key = ec.generate_private_key(ec.SECP256R1())
+    now = datetime.datetime.now(datetime.UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, SERVER_NAME)])
     lifetime = (now - datetime.timedelta(days=1), now + datetime.timedelta(days=3650))
     builder = x509.CertificateBuilder(
         name, name, key.public_key(), x509.random_serial_number(), *lifetime
     ).add_extension(x509.SubjectAlternativeName([x509.DNSName(SERVER_NAME)]), critical=False)
-    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
+    pem = serialization.Encoding.PEM
+    plain = serialization.NoEncryption()
     private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)
     return builder.sign(key, hashes.SHA256()).public_bytes(pem), private
 
@@ -48,7 +52,8 @@ def generate(folder: Path) -> None:
 class Credentials:
     def __init__(self, folder: Path, serves: bool = True) -> None:
         """A vehicle host serves nobody, and needs no key."""
-        self.certificate_path, self.key_path = folder / _CERTIFICATE, folder / _KEY
+        self.certificate_path = folder / _CERTIFICATE
+        self.key_path = folder / _KEY
         try:
             self.certificate = self.certificate_path.read_bytes()
             self.key = self.key_path.read_bytes() if serves else b""

@@ -55,7 +55,8 @@ class Edges(Peers):
             return {int(name) for name in away if self.left_at[name] < overdue}
 
     def send(self, ins: FitIns) -> FitRes:
-        name, deadline = str(ins.config["edge"]), time.monotonic() + self.runtime.round_timeout_s
+        name = str(ins.config["edge"])
+        deadline = time.monotonic() + self.runtime.round_timeout_s
         for _ in range(_ATTEMPTS):
             patience = self.left_at[name] + self.runtime.peer_timeout_s
             if not (proxy := self.wait(lambda proxies: proxies.get(name), patience)):

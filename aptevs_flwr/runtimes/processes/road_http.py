@@ -50,7 +50,8 @@ _CALLS = {
 
 class RoadServer(uvicorn.Server):
     def __init__(self, credentials: Credentials) -> None:
-        self.credentials, self._lock = credentials, threading.Lock()
+        self.credentials = credentials
+        self._lock = threading.Lock()
         self._road = lru_cache(1)(lambda text: RoadService(Settings.model_validate_json(text)))
         app = FastAPI(openapi_url=None)
         app.get("/health")(lambda: {"status": "ok"})
@@ -87,7 +88,9 @@ class RoadServer(uvicorn.Server):
 
 class RemoteRoad:
     def __init__(self, address: str, credentials: Credentials, settings: Settings) -> None:
-        self.address, self.runtime, self._settings = address, settings.runtime, settings.as_json()
+        self.address = address
+        self.runtime = settings.runtime
+        self._settings = settings.as_json()
         self._http = httpx.Client(
             base_url=f"https://{address}",
             headers={HEADER: credentials.secret},
@@ -108,7 +111,8 @@ class RemoteRoad:
                 self._http.get("/health")
                 heard = time.monotonic()
             check_interrupt()
-            now, runtime = time.monotonic(), self.runtime
+            now = time.monotonic()
+            runtime = self.runtime
             if now > min(heard + runtime.peer_timeout_s, started + runtime.round_timeout_s):
                 raise RunError(f"the road service at {self.address} does not answer: {cause}")
             time.sleep(0.2)

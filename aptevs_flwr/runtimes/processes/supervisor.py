@@ -87,16 +87,20 @@ class _Deployment:
     def __init__(
         self, settings: Settings, path: Path, scratch: Path, progress: RunProgress
     ) -> None:
-        self.folder, self.scratch, self.progress = files.RunFolder(path), scratch, progress
+        self.folder = files.RunFolder(path)
+        self.scratch = scratch
+        self.progress = progress
         self.news, self.pipe = os.pipe()
         self.commands = _commands(settings, path, self.pipe)
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
-        self.restarts, self._unread = Counter[str](), b""
+        self.restarts = Counter[str]()
+        self._unread = b""
         self.silence_s = max(settings.runtime.peer_timeout_s, _SHORTEST_SILENCE_S)
 
     def start(self, name: str) -> None:
         if name == "cloud":
-            self._beat, self._beat_due = self._last_beat(), time.monotonic() + _START_S
+            self._beat = self._last_beat()
+            self._beat_due = time.monotonic() + _START_S
         common = ["--secrets", str(self.scratch), f"--parent={os.getpid()}"]
         # Its own session keeps Ctrl-C from reaching a role before the cloud has stopped.
         with (self.scratch / f"{name}.log").open("wb") as log:
@@ -141,7 +145,8 @@ class _Deployment:
         """A living cloud touches its folder every second."""
         now = time.monotonic()
         if (beat := self._last_beat()) != self._beat:
-            self._beat, self._beat_due = beat, now + self.silence_s
+            self._beat = beat
+            self._beat_due = now + self.silence_s
         elif now > self._beat_due:
             self.processes["cloud"].kill()
 

@@ -54,7 +54,8 @@ class Peers(transport_pb2_grpc.FlowerServiceServicer):
     """The clients that have shown the secret, by name."""
 
     def __init__(self, credentials: Credentials, naming: Naming) -> None:
-        self.credentials, self.naming = credentials, naming
+        self.credentials = credentials
+        self.naming = naming
         self.proxies: dict[str, ClientProxy] = {}
         self.left_at: dict[str, float] = {}
         self.changed = threading.Condition()

@@ -98,7 +98,8 @@ class AptEVS(Scheduler):
             )
         # Its replay holds another scenario's rewards.
         self.dqn.load_state_dict(policy["dqn"] | {"replay": []})
-        self.epsilon, self.floor = policy["epsilon"], policy["floor"]
+        self.epsilon = policy["epsilon"]
+        self.floor = policy["floor"]
         self.phase = MTP if self.exploration.phase_aware else ""
 
     @property
@@ -106,10 +107,12 @@ class AptEVS(Scheduler):
         return np.asarray((self.actions >= self.floor).all(axis=1))
 
     def decide(self, observation: Observation) -> Action:
-        exploration, allowed = self.exploration, self.allowed
+        exploration = self.exploration
+        allowed = self.allowed
         if self.phase == ITP:
             gain = observation.accuracy - self.accuracies[-1] if self.accuracies else 0.0
-            step, smallest = observation.round, exploration.smallest
+            step = observation.round
+            smallest = exploration.smallest
             self.last = structured_action(step, self.last, gain, smallest, self.largest)
             return self.last
         if self.phase != FTP and self.rng.random() < self.epsilon:
@@ -124,7 +127,8 @@ class AptEVS(Scheduler):
         return self.last
 
     def learn(self, feedback: Feedback) -> float:
-        before, after = feedback.before, feedback.after
+        before = feedback.before
+        after = feedback.after
         self.accuracies = [*self.accuracies, before.accuracy][-self.reward.window :]
         reward = self.reward.normalised(self.accuracies, feedback, self.scenario)
         if self.phase == FTP:
@@ -144,13 +148,16 @@ class AptEVS(Scheduler):
         """Ends it once accuracy stalls or is high enough (Algorithm 2, lines 2 to 10)."""
         self.stalls = self.rule.count_stalls(self.stalls, after.accuracy - before.accuracy)
         if self.rule.ends_initial_phase(before.round, self.stalls, after.accuracy):
-            self.phase, self.floor = MTP, self.last
+            self.phase = MTP
+            self.floor = self.last
 
     def _check_middle_phase(self, step: int, chose_best: bool, state: np.ndarray) -> None:
         """Ends it once the policy is stable (Algorithm 2, lines 11 to 21)."""
-        exploration, best = self.exploration, self.dqn.best_action(state, self.allowed)
+        exploration = self.exploration
+        best = self.dqn.best_action(state, self.allowed)
         held = chose_best if exploration.stable_when == "best_is_chosen" else best == self.best
-        self.stable, self.best = self.stable + 1 if held else 0, best
+        self.stable = self.stable + 1 if held else 0
+        self.best = best
         if self.stable >= exploration.stable_steps and step >= exploration.min_steps:
             self.phase = FTP
 

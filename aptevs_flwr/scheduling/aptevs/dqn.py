@@ -47,7 +47,8 @@ class Dqn:
 
     def update(self, allowed: np.ndarray, rng: np.random.Generator) -> None:
         """One Adam step on the squared TD error of a replayed batch."""
-        settings, newest = self.settings, len(self.replay) - 1
+        settings = self.settings
+        newest = len(self.replay) - 1
         picks = rng.permutation(newest + 1)[: settings.batch_size]
         if settings.replay_newest and newest not in picks:
             picks[0] = newest
@@ -93,4 +94,5 @@ class Dqn:
         set_weights(self.online, state["online"])
         set_weights(self.target, state["target"])
         self.moments = [[torch.tensor(array) for array in moment] for moment in state["moments"]]
-        self.replay, self.updates = state["replay"], state["updates"]
+        self.replay = state["replay"]
+        self.updates = state["updates"]

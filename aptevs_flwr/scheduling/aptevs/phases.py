@@ -2,7 +2,9 @@
 
 from aptevs_flwr.settings.schema import Count, Fraction, Section
 
-ITP, MTP, FTP = "ITP", "MTP", "FTP"
+ITP = "ITP"
+MTP = "MTP"
+FTP = "FTP"
 
 Action = tuple[int, int]
 

@@ -31,8 +31,10 @@ class Networks(Section):
 
 def delay_share(scenario: Scenario) -> float:
     """Of what a round with everything scheduled costs in delay and energy."""
-    road, price = scenario.road, scenario.prices.cost
-    delay, energy = price(0, road.reference_delay_s, 0), price(0, 0, road.reference_energy_j)
+    road = scenario.road
+    price = scenario.prices.cost
+    delay = price(0, road.reference_delay_s, 0)
+    energy = price(0, 0, road.reference_energy_j)
     return delay / (delay + energy) if delay else 0.0
 
 
@@ -54,10 +56,8 @@ class Pretrained(Scheduler):
             self.layers = [
                 tuple(np.array(part, np.float32) for part in layer) for layer in nearest.layers
             ]
-            self.largest, self.state_range = (
-                stored.largest,
-                np.array(stored.state_range, np.float32),
-            )
+            self.largest = stored.largest
+            self.state_range = np.array(stored.state_range, np.float32)
             self._values(np.zeros(STATE_SIZE))
         except OSError as error:
             raise InputError(f"scheduler.networks_file: {path}: {error.strerror}") from None

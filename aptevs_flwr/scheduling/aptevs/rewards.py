@@ -29,7 +29,8 @@ class Reward(Section):
 
     def raw(self, earlier: list[float], feedback: Feedback, scenario: Scenario) -> float:
         """`earlier` holds the accuracies before this round's, oldest first."""
-        accuracy, base = feedback.after.accuracy, scenario.adc_base
+        accuracy = feedback.after.accuracy
+        base = scenario.adc_base
         gain = accuracy - earlier[-1]
         if self.kind == "acar" and gain < 0:
             return accuracy + self.acar_penalty * _reference_cost(scenario)

@@ -17,7 +17,8 @@ class Planner(Scheduler):
         self.history = np.zeros((0, 3))
 
     def decide(self, observation: Observation) -> Decision:
-        scenario, connected = self.scenario, observation.connected
+        scenario = self.scenario
+        connected = observation.connected
         if not connected.any():
             return Decision(scenario.max_m, 1)
         if not len(self.pool):

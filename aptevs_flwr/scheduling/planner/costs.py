@@ -72,7 +72,8 @@ def forecast(
         typical, ranks
     ].mean(axis=0)
     edges = np.arange(1, len(connected) + 1)[:, None]
-    rounds, road = scenario.edge_rounds, scenario.road
+    rounds = scenario.edge_rounds
+    road = scenario.road
     return Forecast(
         delay_s=rounds * slowest_s + road.backhaul_s,
         energy_j=rounds * (picked * each_j[picked - 1]).cumsum(axis=0) + edges * road.backhaul_j,

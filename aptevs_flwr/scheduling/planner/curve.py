@@ -14,7 +14,8 @@ from scipy.special import gammainc
 
 _IID_SKEW = 0.01  # even IID shards differ
 _NOISE_PER_DRIFT = 0.05
-_SLOPE, _SLOPE_SPREAD = 0.2, 0.1
+_SLOPE = 0.2
+_SLOPE_SPREAD = 0.1
 _EARLY_SPREAD = 0.04  # a round with e times less work fits the power law less well, by this much
 _FITTED_ROUNDS = 80
 
@@ -51,10 +52,8 @@ class Curve(NamedTuple):
         drift = self.drift * _tilt(updates, skew)
         variance = self.floor**2 + _NOISE_PER_DRIFT * drift
         # A lucky round is one with no tilt, and none is much better: the noise is one-sided.
-        best, excess = (
-            self.level - self.slope * np.log(work) - 3 * self.floor,
-            drift + 3 * self.floor,
-        )
+        best = self.level - self.slope * np.log(work) - 3 * self.floor
+        excess = drift + 3 * self.floor
         chance = gammainc(excess**2 / variance, np.maximum(goal - best, 0) * excess / variance)
         return np.exp(best + excess + variance / 2), chance
 
@@ -66,13 +65,16 @@ def fit(history: np.ndarray) -> Curve:
     """The posterior mean, given rows of updates, skew and log error. Each row has updates."""
     work = _gain(history[:, 0], _HALF).cumsum(axis=1)[:, -_FITTED_ROUNDS:]
     updates, skew, log_error = history[-_FITTED_ROUNDS:].T
-    drift, age = _DRIFT * _tilt(updates, skew), np.log(work[:, -1:] / work)
+    drift = _DRIFT * _tilt(updates, skew)
+    age = np.log(work[:, -1:] / work)
     weight = 1 / (_FLOOR**2 + _NOISE_PER_DRIFT * drift + (_EARLY_SPREAD * age) ** 2)
 
     # Weighted least squares for each hypothesis, with a normal prior on the slope.
-    y, total = log_error - drift, weight.sum(axis=1, keepdims=True)
+    y = log_error - drift
+    total = weight.sum(axis=1, keepdims=True)
     mean_age, mean_y = ((weight * v).sum(axis=1, keepdims=True) / total for v in (age, y))
-    age, y = age - mean_age, y - mean_y
+    age = age - mean_age
+    y = y - mean_y
     precision = (weight * age**2).sum(axis=1) + _SLOPE_SPREAD**-2
     slope = ((weight * age * y).sum(axis=1) + _SLOPE / _SLOPE_SPREAD**2) / precision
     misfit = (weight * (y - slope[:, None] * age) ** 2).sum(axis=1)

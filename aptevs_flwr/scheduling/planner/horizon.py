@@ -54,7 +54,8 @@ def efficient(cost: np.ndarray, updates: np.ndarray) -> np.ndarray:
 
 def first_step(options: Options, fitted: Curve | None, scenario: Scenario) -> int:
     """Before there is a curve, it is the option with the cheapest work."""
-    cost, updates = options.cost, options.updates
+    cost = options.cost
+    updates = options.updates
     if fitted is None:
         return int((cost * (1 + _PILOT_HALF / updates)).argmin())
     goal = log_error(scenario.stop.target)

@@ -25,7 +25,10 @@ from aptevs_flwr.settings.schema import Section, validate
 _SEATS = np.array([1, 2, 3, 4, 6, 9, 14, 20])
 _BITS = (2, 3, 4, 8)
 _STEP_SHARES = np.geomspace(0.1, 1, 10)
-_COST_WEIGHT, _REPEAT_WEIGHT, _SAMPLES_WEIGHT, _LABEL_WEIGHT = 3, 0.3, 0.5, 0.1
+_COST_WEIGHT = 3
+_REPEAT_WEIGHT = 0.3
+_SAMPLES_WEIGHT = 0.5
+_LABEL_WEIGHT = 0.1
 _WORST_PENALTY = 100
 _USE_MEMORY = 0.97
 _DEADLINE_SLACK = 0.1  # where waiting is all of the cost
@@ -75,7 +78,8 @@ class JointPlanner(JointScheduler):
         self.uses: dict[int, float] = {}
         self.arriving = 1.0  # the share of recent fits that arrived
         self.lateness = 0.0  # what the unluckiest of K adds to the time on the air, per log(1 + K)
-        self.error, self.stalled_rounds = 1.0, 0  # the lowest so far, smoothed
+        self.error = 1.0  # the lowest so far, smoothed
+        self.stalled_rounds = 0
         self.aim = Aim(steps=None, bits=None, compute_s=0, air_s=0, senders=1)._asdict()
 
     def start(self) -> None:
@@ -91,7 +95,8 @@ class JointPlanner(JointScheduler):
 
     def _teams(self, vehicles: Vehicles, order: np.ndarray) -> _Teams:
         """`order` is that in which edges are taken."""
-        scenario, edge = self.scenario, vehicles.edge
+        scenario = self.scenario
+        edge = vehicles.edge
         seats = np.unique(_SEATS.clip(max=min(scenario.max_n, np.bincount(edge).max())))
         widths = [scenario.estimate.size.usual_bits] if "bits" in self.held else _BITS
         n, bits = np.array(list(product(seats, widths))).T
@@ -106,7 +111,8 @@ class JointPlanner(JointScheduler):
             by_edge = [np.bincount(edge, row, len(order))[order] for row in taken * column]
             return np.cumsum(by_edge, axis=1).ravel()
 
-        count, step_s = total(1.0), vehicles.compute_s / vehicles.steps
+        count = total(1.0)
+        step_s = vehicles.compute_s / vehicles.steps
         has_any = count > 0
         mean_s = total(step_s)[has_any] / count[has_any]
         step_j = vehicles.compute_j / vehicles.steps
@@ -147,11 +153,15 @@ class JointPlanner(JointScheduler):
 
     def decide(self, observation: Observation) -> Decision:
         """Its tables have an axis for the edge rounds, the steps and the teams."""
-        scenario, held, vehicles = self.scenario, self.held, observation.vehicles
+        scenario = self.scenario
+        held = self.held
+        vehicles = observation.vehicles
         self._note_error(observation)
         if not len(vehicles):
             return Decision(scenario.max_m, 1, edge_rounds=None if "edge_rounds" in held else 1)
-        price, road, usual_rounds = scenario.prices.cost, scenario.road, scenario.edge_rounds
+        price = scenario.prices.cost
+        road = scenario.road
+        usual_rounds = scenario.edge_rounds
         order = np.argsort(-observation.connected, kind="stable")
         teams = self._teams(vehicles, order)
         steps = self._steps(vehicles, teams)
@@ -168,7 +178,8 @@ class JointPlanner(JointScheduler):
         backhaul = price(0, road.backhaul_s, teams.m * road.backhaul_j)
         cost = rounds * (working + price(adc * length, 0, 0))
         cost += np.maximum(backhaul, _LEAST_OVERHEAD * working)
-        rate, covered = scenario.estimate.train.lr, observation.connected[order].cumsum()
+        rate = scenario.estimate.train.lr
+        covered = observation.connected[order].cumsum()
         gain = worth.of_updates(teams.senders, teams.bits, self._nearness(), rate)
         gain = gain * worth.of_steps(steps, rate) * worth.of_edge_rounds(rounds, rate)
         gain *= worth.of_reach(covered[teams.m - 1] / len(vehicles))
@@ -183,7 +194,8 @@ class JointPlanner(JointScheduler):
             air_s=float(teams.air_s[team]),
             senders=float(teams.senders[team]),
         )
-        self.aim, m = aim._asdict(), int(teams.m[team])
+        self.aim = aim._asdict()
+        m = int(teams.m[team])
         return Decision(
             m,
             int(teams.n[team]),
@@ -215,7 +227,8 @@ class JointPlanner(JointScheduler):
         if not len(arrived := np.isin(feedback.uploads["outcome"], ARRIVED)):
             return
         self.arriving = max(_blend(self.arriving, float(arrived.mean())), 0.1)
-        aim, decision = Aim(**self.aim), feedback.decision
+        aim = Aim(**self.aim)
+        decision = feedback.decision
         if aim.air_s:
             played_s = feedback.delay_s - self.scenario.road.backhaul_s
             allowed_s = decision.deadline_s or aim.air_s + aim.compute_s

@@ -10,7 +10,9 @@ from aptevs_flwr.scheduling.base import Estimate, Grant, Scenario
 from aptevs_flwr.scheduling.planner.levers import SLOWEST_PACE
 
 _LEAST_ROOM = 0.3  # of the planned time to compute, however long a vehicle is on the air
-_SPARE_TIME, _SPARE_ENERGY = 1.5, 1.2  # what a vehicle must have left, over what its fit needs
+# What a vehicle must have left, over what its fit needs.
+_SPARE_TIME = 1.5
+_SPARE_ENERGY = 1.2
 
 
 class Aim(NamedTuple):
@@ -50,7 +52,8 @@ def on_the_air(vehicles: Vehicles, seats: Any, bits: Any, scenario: Scenario) ->
 
 def best_pace(compute_s: Any, compute_j: Any, scenario: Scenario) -> Any:
     """Time falls as 1 / pace and energy rises as pace², so their priced sum has one minimum."""
-    waiting, working = scenario.prices.cost(0, compute_s, 0), scenario.prices.cost(0, 0, compute_j)
+    waiting = scenario.prices.cost(0, compute_s, 0)
+    working = scenario.prices.cost(0, 0, compute_j)
     return np.cbrt(waiting / np.maximum(2 * working, 1e-30)).clip(SLOWEST_PACE, 1)
 
 
@@ -68,7 +71,8 @@ def step_cost(vehicles: Vehicles, air: Air, aim: Aim, scenario: Scenario) -> np.
     quickest_s = share * vehicles.compute_s
     compute_s = np.maximum(quickest_s, aim.compute_s)
     pace = np.maximum(quickest_s / compute_s, SLOWEST_PACE)
-    time_s, energy_j = air.time_s + compute_s, air.energy_j + share * vehicles.compute_j * pace**2
+    time_s = air.time_s + compute_s
+    energy_j = air.energy_j + share * vehicles.compute_j * pace**2
     lasts = vehicles.time_left_s >= _SPARE_TIME * time_s
     lasts &= vehicles.battery_j >= _SPARE_ENERGY * energy_j
     cost = scenario.prices.cost(0, time_s + air.imposed_s, aim.senders * energy_j)
@@ -84,7 +88,8 @@ def joint_grant(
     even = scenario.estimate(vehicles, Grant(bandwidth_hz=bandwidth_hz, bits=aim.bits))
     room_s = aim.compute_s + aim.air_s - even.download_s - even.upload_s
     room_s = np.maximum(room_s, _LEAST_ROOM * aim.compute_s)
-    step_s, steps = vehicles.compute_s / vehicles.steps, _wanted_steps(vehicles, aim)
+    step_s = vehicles.compute_s / vehicles.steps
+    steps = _wanted_steps(vehicles, aim)
     if aim.steps is not None:
         steps = np.rint(room_s / step_s).clip(np.maximum(steps // 2, 1), steps)
     return Grant(

@@ -29,20 +29,24 @@ def least_penalised(
     vehicles: Vehicles, n: int, penalty: np.ndarray, label_weight: float
 ) -> list[int]:
     """At most n rows of each edge. Where labels are revealed, an uneven mix is penalised too."""
-    cells, shares = vehicles.by_edge(), vehicles.label_shares
+    cells = vehicles.by_edge()
+    shares = vehicles.label_shares
     if shares is None:
         return [row for rows in cells for row in rows[np.argsort(penalty[rows])[:n]]]
     # A vehicle's tilt is how its labels depart from the mix of all that are connected.
     tilts = (shares - shares.mean(axis=0)) * vehicles.samples[:, None]
     tilts /= np.sqrt((tilts**2).sum(axis=1).mean()) or 1
-    picked, overall = [], np.zeros(shares.shape[1])
+    picked = []
+    overall = np.zeros(shares.shape[1])
     for rows in cells:
-        own, left = np.zeros_like(overall), penalty[rows]
+        own = np.zeros_like(overall)
+        left = penalty[rows]
         for _ in range(min(n, len(rows))):
             # Both the edge's mix and the cloud's should come out even.
             imbalance = ((tilts[rows] + own) ** 2 + (tilts[rows] + overall) ** 2).sum(axis=1)
             best = int((left + label_weight * imbalance).argmin())
-            own, overall = own + tilts[rows[best]], overall + tilts[rows[best]]
+            own = own + tilts[rows[best]]
+            overall = overall + tilts[rows[best]]
             left[best] = np.inf
             picked.append(rows[best])
     return picked

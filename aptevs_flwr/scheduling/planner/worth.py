@@ -5,7 +5,8 @@ Each lever gives less and less: x of it is worth x / (x + half), so `half` gives
 
 import numpy as np
 
-_EARLY_UPDATES, _LATE_UPDATES = 2.5, 25
+_EARLY_UPDATES = 2.5
+_LATE_UPDATES = 25
 _NEAR = 0.3  # the late rounds begin where the error is this share above the target's
 _STALL_ROUNDS = 20  # or where the error has not fallen for so long
 _STEPS = 13

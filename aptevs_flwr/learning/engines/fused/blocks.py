@@ -74,7 +74,8 @@ class _Fused(nn.Sequential):
 def fuse(module: nn.Module) -> nn.Module:
     """Makes each plain Sequential in the module run its blocks through the kernels, in place."""
     for sequence in [part for part in module.modules() if type(part) is nn.Sequential]:
-        layers, steps = list(sequence), []
+        layers = list(sequence)
+        steps = []
         while layers:
             length = _block_length(layers)
             steps.append(Block(*layers[:length]) if length else layers[0])

@@ -34,7 +34,8 @@ register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind
 def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if kind is _LANES:
         return value
-    number, zeros = context.cast(builder, value, kind, types.float32), ir.IntType(32)
+    number = context.cast(builder, value, kind, types.float32)
+    zeros = ir.IntType(32)
     first = builder.insert_element(_VECTOR(None), number, zeros(0))
     return builder.shuffle_vector(first, first, ir.VectorType(zeros, WIDTH)(None))
 
@@ -72,7 +73,8 @@ def where_above(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-    kind, indices = signature.args[0], cgutils.unpack_tuple(builder, operands[1])
+    kind = signature.args[0]
+    indices = cgutils.unpack_tuple(builder, operands[1])
     array = context.make_array(kind)(context, builder, operands[0])
     pointer = cgutils.get_item_pointer(context, builder, kind, array, indices)
     return builder.bitcast(pointer, _VECTOR.as_pointer())

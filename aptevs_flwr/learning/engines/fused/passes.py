@@ -26,20 +26,26 @@ class _Normaliser:
     """What a convolution's bias and its BatchNorm, if it has them, do in one pass."""
 
     def __init__(self, bias: Tensor | None, norm: Any, channels: int) -> None:
-        self.norm, self.has_bias, self.by_batch = norm, bias is not None, norm and norm.training
+        self.norm = norm
+        self.has_bias = bias is not None
+        self.by_batch = norm and norm.training
         self.shift = zeros = np.zeros(channels, np.float32)
         self.bias = zeros if bias is None else _array(bias)
-        self.centre, self.scale = -self.bias, zeros + 1
+        self.centre = -self.bias
+        self.scale = zeros + 1
         if norm and not self.by_batch:
             self._standardise(_array(norm.running_mean) - self.bias, _array(norm.running_var))
 
     def _standardise(self, mean: np.ndarray, variance: np.ndarray) -> None:
-        self.centre, self.precision = mean, 1 / np.sqrt(variance + self.norm.eps)
-        self.scale, self.shift = _array(self.norm.weight) * self.precision, _array(self.norm.bias)
+        self.centre = mean
+        self.precision = 1 / np.sqrt(variance + self.norm.eps)
+        self.scale = _array(self.norm.weight) * self.precision
+        self.shift = _array(self.norm.bias)
 
     def take_batch(self, mean: np.ndarray, variance: np.ndarray, count: int) -> None:
         norm = self.norm
-        means, variances = _array(norm.running_mean), _array(norm.running_var)
+        means = _array(norm.running_mean)
+        variances = _array(norm.running_var)
         means += norm.momentum * (mean + self.bias - means)
         variances += norm.momentum * (variance * (count / (count - 1)) - variances)
         norm.num_batches_tracked.add_(1)
@@ -60,7 +66,8 @@ class ByPatches(torch.autograd.Function):
         images, channels, rows, columns = maps.shape
         padded = np.zeros((images, channels, rows + 2, columns + 2), np.float32)
         padded[:, :, 1:-1, 1:-1] = _array(maps)
-        taps, filters = pooling.patches(padded), _array(weight).reshape(len(weight), -1).T.copy()
+        taps = pooling.patches(padded)
+        filters = _array(weight).reshape(len(weight), -1).T.copy()
         normaliser = _Normaliser(bias, norm, len(weight))
         if normaliser.by_batch:
             mean, covariance = pooling.centre_patches(taps)
@@ -92,7 +99,8 @@ class ByTiles(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, norm: Any, maps: Tensor, weight: Tensor, bias: Any, *_: Any) -> Any:
-        inputs, taps = _channels_last(maps), _array(weight)
+        inputs = _channels_last(maps)
+        taps = _array(weight)
         filtered = winograd.convolve(inputs, taps.transpose(2, 3, 1, 0).copy())
         normaliser = _Normaliser(bias, norm, len(weight))
         if normaliser.by_batch:
@@ -112,7 +120,8 @@ class ByTiles(torch.autograd.Function):
         if normaliser.by_batch:
             pull = -of_affine * normaliser.scale / (arrays[0].size // len(taps))
             pull[0] *= normaliser.precision**2
-        of_filtered, turned = pooling.maps_gradient(*arrays, pull), taps.transpose(2, 3, 0, 1)
+        of_filtered = pooling.maps_gradient(*arrays, pull)
+        turned = taps.transpose(2, 3, 0, 1)
         of_maps, of_taps = winograd.gradients(inputs, turned.copy(), of_filtered)
         of_both = of_maps.transpose(0, 3, 1, 2), of_taps.transpose(3, 2, 0, 1)
         return _tensors(None, *of_both, *normaliser.gradients(*of_affine))

@@ -29,11 +29,13 @@ def _pooled(z: Any) -> Any:
 @inlined
 def _routed(z: Any, error: Any) -> Any:
     """The gradient of `_pooled`: all goes to the first of the largest, if that is positive."""
-    upper, lower = _larger(z[0], z[1]), _larger(z[2], z[3])
+    upper = _larger(z[0], z[1])
+    lower = _larger(z[2], z[3])
     error = where_above(_larger(upper, lower), 0, error, 0)
     below = where_above(lower, upper, error, 0)
     above = error - below
-    second, fourth = where_above(z[1], z[0], above, 0), where_above(z[3], z[2], below, 0)
+    second = where_above(z[1], z[0], above, 0)
+    fourth = where_above(z[3], z[2], below, 0)
     return above - second, second, below - fourth, fourth
 
 
@@ -43,7 +45,9 @@ def patches(padded: np.ndarray) -> np.ndarray:
     images, channels, rows, columns = padded.shape
     out = np.empty((9 * channels, images, rows // 2 - 1, columns // 2 - 1, 4), np.float32)
     for tap, n, y in np.ndindex(out.shape[:3]):
-        c, top, left = tap // 9, 2 * y + tap // 3 % 3, tap % 3
+        c = tap // 9
+        top = 2 * y + tap // 3 % 3
+        left = tap % 3
         for x in range(out.shape[3]):
             for pixel in range(4):
                 out[tap, n, y, x, pixel] = padded[n, c, top + pixel // 2, left + 2 * x + pixel % 2]
@@ -54,7 +58,8 @@ def patches(padded: np.ndarray) -> np.ndarray:
 def centre_patches(taps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Subtracts each tap's mean in place. Returns the means, and the taps' covariance."""
     rows = taps.reshape(len(taps), -1)
-    mean, covariance = np.empty(len(rows), np.float32), np.empty((len(rows), len(rows)), np.float32)
+    mean = np.empty(len(rows), np.float32)
+    covariance = np.empty((len(rows), len(rows)), np.float32)
     count = rows.shape[1]
     for j in range(len(rows)):
         total = 0.0
@@ -76,8 +81,10 @@ def _filtered(taps: np.ndarray, filters: np.ndarray, shift: np.ndarray, i: int, 
     z0 = z1 = z2 = z3 = load(shift, (c,))
     for k in range(len(taps)):
         weight = load(filters, (k, c))
-        z0, z1 = z0 + taps[k, i, 0] * weight, z1 + taps[k, i, 1] * weight
-        z2, z3 = z2 + taps[k, i, 2] * weight, z3 + taps[k, i, 3] * weight
+        z0 = z0 + taps[k, i, 0] * weight
+        z1 = z1 + taps[k, i, 1] * weight
+        z2 = z2 + taps[k, i, 2] * weight
+        z3 = z3 + taps[k, i, 3] * weight
     return z0, z1, z2, z3
 
 
@@ -96,7 +103,8 @@ def filter_gradients(
     taps: np.ndarray, filters: np.ndarray, shift: np.ndarray, errors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of `filter_and_pool`'s filters and shift."""
-    of_filters, of_shift = np.zeros_like(filters), np.zeros_like(shift)
+    of_filters = np.zeros_like(filters)
+    of_shift = np.zeros_like(shift)
     for i in range(len(errors)):
         for c in range(0, len(shift), WIDTH):
             e = _routed(_filtered(taps, filters, shift, i, c), load(errors, (i, c)))
@@ -116,10 +124,13 @@ def moments(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     sums = np.empty((2, len(maps), maps.shape[3]), np.float32)
     for n in range(len(maps)):
         for c in range(0, maps.shape[3], WIDTH):
-            origin, total, squares = load(pixels, (0, 0, c)), full(0), full(0)
+            origin = load(pixels, (0, 0, c))
+            total = full(0)
+            squares = full(0)
             for i in range(pixels.shape[1]):
                 value = load(pixels, (n, i, c)) - origin
-                total, squares = total + value, squares + value * value
+                total = total + value
+                squares = squares + value * value
             store(sums, (0, n, c), total), store(sums, (1, n, c), squares)
     mean, square = sums.astype(np.float64).sum(axis=1) / (len(maps) * pixels.shape[1])
     variance = np.maximum(square - mean**2, 0)
@@ -128,14 +139,17 @@ def moments(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @inlined
 def _window(maps: np.ndarray, centre: np.ndarray, n: int, y: int, x: int, c: int) -> Any:
-    mean, y, x = load(centre, (c,)), 2 * y, 2 * x
+    mean = load(centre, (c,))
+    y = 2 * y
+    x = 2 * x
     upper = load(maps, (n, y, x, c)) - mean, load(maps, (n, y, x + 1, c)) - mean
     return upper + (load(maps, (n, y + 1, x, c)) - mean, load(maps, (n, y + 1, x + 1, c)) - mean)
 
 
 @inlined
 def _scaled(w: Any, affine: np.ndarray, c: int) -> Any:
-    scale, shift = load(affine, (0, c)), load(affine, (1, c))
+    scale = load(affine, (0, c))
+    shift = load(affine, (1, c))
     return w[0] * scale + shift, w[1] * scale + shift, w[2] * scale + shift, w[3] * scale + shift
 
 
@@ -173,7 +187,8 @@ def maps_gradient(
     out = np.empty_like(maps)
     for n, y, x in np.ndindex(errors.shape[:3]):
         for c in range(0, len(centre), WIDTH):
-            w, scale = _window(maps, centre, n, y, x, c), load(affine, (0, c))
+            w = _window(maps, centre, n, y, x, c)
+            scale = load(affine, (0, c))
             e = _routed(_scaled(w, affine, c), scale * load(errors, (n, y, x, c)))
             pulled = _scaled(w, pull, c)
             for pixel in range(4):

@@ -19,26 +19,39 @@ _GROUP = 16
 
 @inlined
 def _b_transposed(d: Any) -> Any:
-    p, q, r, s = d[4] - 4 * d[2], d[3] - 4 * d[1], d[4] - d[2], 2 * (d[3] - d[1])
+    p = d[4] - 4 * d[2]
+    q = d[3] - 4 * d[1]
+    r = d[4] - d[2]
+    s = 2 * (d[3] - d[1])
     return 4 * d[0] - 5 * d[2] + d[4], p + q, p - q, r + s, r - s, 4 * d[1] - 5 * d[3] + d[5]
 
 
 @inlined
 def _b(v: Any) -> Any:
-    p, q, r, s = v[1] + v[2], v[1] - v[2], v[3] + v[4], v[3] - v[4]
-    second, third = 4 * (v[5] - q) - 2 * s, -5 * v[0] - 4 * p - r
+    p = v[1] + v[2]
+    q = v[1] - v[2]
+    r = v[3] + v[4]
+    s = v[3] - v[4]
+    second = 4 * (v[5] - q) - 2 * s
+    third = -5 * v[0] - 4 * p - r
     return 4 * v[0], second, third, q + 2 * s - 5 * v[5], v[0] + p + r, v[5]
 
 
 @inlined
 def _a_transposed(m: Any) -> Any:
-    p, q, r, s = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
+    p = m[1] + m[2]
+    q = m[1] - m[2]
+    r = m[3] + m[4]
+    s = m[3] - m[4]
     return m[0] + p + r, q + 2 * s, p + 4 * r, q + 8 * s + m[5]
 
 
 @inlined
 def _a(y: Any) -> Any:
-    p, q, r, s = y[0] + y[2], y[1] + y[3], y[0] + 4 * y[2], 2 * y[1] + 8 * y[3]
+    p = y[0] + y[2]
+    q = y[1] + y[3]
+    r = y[0] + 4 * y[2]
+    s = 2 * y[1] + 8 * y[3]
     return y[0], p + q, p - q, r + s, r - s, y[3]
 
 
@@ -51,11 +64,15 @@ def _multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray, keep: bool) -> None
                 s0 = s1 = s2 = s3 = full(0)
                 for k in range(a.shape[2]):
                     row = load(b, (p, k, j))
-                    s0, s1 = s0 + a[p, i, k] * row, s1 + a[p, i + 1, k] * row
-                    s2, s3 = s2 + a[p, i + 2, k] * row, s3 + a[p, i + 3, k] * row
+                    s0 = s0 + a[p, i, k] * row
+                    s1 = s1 + a[p, i + 1, k] * row
+                    s2 = s2 + a[p, i + 2, k] * row
+                    s3 = s3 + a[p, i + 3, k] * row
                 if keep:
-                    s0, s1 = s0 + load(out, (p, i, j)), s1 + load(out, (p, i + 1, j))
-                    s2, s3 = s2 + load(out, (p, i + 2, j)), s3 + load(out, (p, i + 3, j))
+                    s0 = s0 + load(out, (p, i, j))
+                    s1 = s1 + load(out, (p, i + 1, j))
+                    s2 = s2 + load(out, (p, i + 2, j))
+                    s3 = s3 + load(out, (p, i + 3, j))
                 store(out, (p, i, j), s0), store(out, (p, i + 1, j), s1)
                 store(out, (p, i + 2, j), s2), store(out, (p, i + 3, j), s3)
 
@@ -70,7 +87,8 @@ def _by_point(points: np.ndarray) -> np.ndarray:
 def _corners(maps: np.ndarray) -> np.ndarray:
     """Rows of image, top and left, one for each tile of outputs."""
     images, rows, columns, _ = maps.shape
-    tops, lefts = range(0, rows, 4), range(0, columns, 4)
+    tops = range(0, rows, 4)
+    lefts = range(0, columns, 4)
     return np.array([(n, y, x) for n in range(images) for y in tops for x in lefts])
 
 
@@ -120,7 +138,8 @@ def _spread_inputs(maps: np.ndarray, corners: np.ndarray, points: np.ndarray) ->
         for c in range(0, maps.shape[3], WIDTH):
             for i in range(6):
                 y = top + i - 1
-                before, after = _pixel(maps, n, y, left - 1, c), _pixel(maps, n, y, left + 4, c)
+                before = _pixel(maps, n, y, left - 1, c)
+                after = _pixel(maps, n, y, left + 4, c)
                 row = (before,) + _four(maps, n, y, left, c) + (after,)
                 _put(half, 6 * i, 1, 0, 0, _b_transposed(row))
             for j in range(6):
@@ -185,7 +204,8 @@ def _transformed(matrix: np.ndarray, filters: np.ndarray) -> np.ndarray:
 def convolve(maps: np.ndarray, taps: np.ndarray) -> np.ndarray:
     """`taps` is (3, 3, input channels, output channels)."""
     filters = _transformed(_TO_POINTS, taps)
-    corners, out = _corners(maps), np.empty(maps.shape[:3] + filters.shape[2:], np.float32)
+    corners = _corners(maps)
+    out = np.empty(maps.shape[:3] + filters.shape[2:], np.float32)
     inputs = np.zeros((_GROUP, 36, filters.shape[1]), np.float32)
     outputs = np.empty((_GROUP, 36, filters.shape[2]), np.float32)
     for first in range(0, len(corners), _GROUP):
@@ -202,8 +222,10 @@ def gradients(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of `convolve`'s two arguments. `turned_taps` has the channels' axes swapped."""
     turned = _transformed(_TO_POINTS, turned_taps)
-    corners, (_, out_channels, channels) = _corners(maps), turned.shape
-    of_maps, of_filters = np.zeros_like(maps), np.zeros((36, channels, out_channels), np.float32)
+    corners = _corners(maps)
+    (_, out_channels, channels) = turned.shape
+    of_maps = np.zeros_like(maps)
+    of_filters = np.zeros((36, channels, out_channels), np.float32)
     inputs = np.zeros((_GROUP, 36, channels), np.float32)
     outputs = np.zeros((_GROUP, 36, out_channels), np.float32)
     for first in range(0, len(corners), _GROUP):
