@@ -20,7 +20,7 @@ from aptevs_flwr import InputError
 from aptevs_flwr.learning.data import data_files, partitions
 from aptevs_flwr.road.channels.rate_file import read_rates
 from aptevs_flwr.road.traces.reading import read_trace
-from aptevs_flwr.settings.schema import DataFile
+from aptevs_flwr.settings.learning import DataFile
 from aptevs_flwr.support.errors import describe
 from aptevs_flwr.tables.sites import read_sites
 

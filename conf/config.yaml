@@ -1,4 +1,4 @@
-# The defaults; settings/schema.py describes every key. Under `implies`, any file may give the
+# The defaults; docs/keys.md describes every key. Under `implies`, any file may give the
 # defaults that go with it: further choices, and values for keys that are still unset.
 defaults:
   - _self_

@@ -1,12 +1,21 @@
+import ast
+import inspect
+import pkgutil
 import re
+import runpy
+import sys
+import threading
+from importlib import import_module
+from pathlib import Path
 
 import pandas as pd
 from support import ROOT
 
 import aptevs_flwr
+from aptevs_flwr.app.cli import main
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.settings.compose import compose
 from aptevs_flwr.settings.hydra import CONF
-from aptevs_flwr.settings.schema import flatten
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 
@@ -16,35 +25,64 @@ def named_in(*pages):
     return set(re.findall(r"`([\w.*]+)", text))
 
 
-def test_every_key_and_choice_is_documented():
-    choices = [path for path in CONF.glob("*/*.yaml") if path.stem not in ("custom", "table")]
-    choices.remove(CONF / "league" / "tracks.yaml")
-    assert {path.stem for path in choices} <= named_in("settings.md", "sweeps.md")
-    groups = (
-        "scheduler",
-        "selection",
-        "partition",
-        "traffic",
-        "cloud_rule",
-        "timing",
-        "compression",
-    )
-    keys = set()
-    for path in (path for path in choices if path.parent.name in groups):
-        needed = {
-            "trace": "traffic.file=.",
-            "agent": "scheduler.sb3_file=.",
-            "edge": "traffic=ring",
-        }
-        given = [f"{path.parent.name}={path.stem}", needed.get(path.stem, "seed=0")]
-        keys |= set(flatten(compose(given).as_dict()))
-    keys = {re.sub(r"^(\w+\.\w+)\.\w+$", r"\1.*", key) for key in keys}
-    chosen = {key for key in keys if key.endswith((".name", ".kind", "._target_"))}
-    assert keys - chosen <= named_in("settings.md")
+def test_every_choice_is_documented():
+    choices = {path.stem for path in CONF.glob("*/*.yaml")} - {"custom", "table", "tracks"}
+    assert choices <= named_in("settings.md", "sweeps.md")
+
+
+def test_the_page_of_keys_is_the_schemas_and_has_the_defaults_of_a_run():
+    page = (ROOT / "docs" / "keys.md").read_text()
+    assert page == runpy.run_path(ROOT / "docs" / "keys.py")["page"]()
+    stated = dict(re.findall(r"^\| `([\w.]+)` \| ([-\d.e+]+)[; ]", page, re.MULTILINE))
+    defaults = flatten(compose([]).as_dict())
+    assert len(stated) > 40 and {key: float(stated[key]) for key in stated} == {
+        key: defaults[key] for key in stated
+    }
+
+
+def test_every_public_class_and_method_says_what_it_is():
+    """A method that replaces one of a base class has that one's contract."""
+    names = [each.name for each in pkgutil.walk_packages(aptevs_flwr.__path__, "aptevs_flwr.")]
+    silent = []
+    for module in (import_module(name) for name in names if not name.endswith("__main__")):
+        tree = ast.parse(inspect.getsource(module))
+        for kind in (node for node in tree.body if isinstance(node, ast.ClassDef)):
+            bases = getattr(module, kind.name).__mro__[1:]
+            methods = [node for node in kind.body if isinstance(node, ast.FunctionDef)]
+            own = [each for each in methods if not any(each.name in vars(base) for base in bases)]
+            public = [each for each in (kind, *own) if "_" not in kind.name[0] + each.name[0]]
+            silent += [f"{kind.name}.{each.name}" for each in public if not ast.get_docstring(each)]
+    assert not silent
+
+
+def test_a_fit_takes_the_way_that_the_architecture_page_shows(small):
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    shown = re.findall(r"^\| `([\w/]+\.py)` \| `([\w.]+)` \|", page, re.MULTILINE)
+    package = Path(aptevs_flwr.__file__).parent
+    wanted = {(str(package / file), name) for file, name in shown}
+    called = []
+
+    def note(frame, event, _):
+        if (
+            event == "call"
+            and (place := (frame.f_code.co_filename, frame.f_code.co_qualname)) in wanted
+        ):
+            called.append(place)
+
+    job = [*small, "model=cnn", "optimizer=adam", "scheduler=fpevs", "stop.max_rounds=1"]
+    threading.setprofile(note)
+    sys.setprofile(note)
+    try:
+        assert main(["run", *job]) == 0
+    finally:
+        sys.setprofile(None)
+        threading.setprofile(None)
+    assert len(shown) > 10
+    assert list(dict.fromkeys(called)) == [(str(package / file), name) for file, name in shown]
 
 
 def test_every_public_name_and_stored_field_is_documented(run):
-    assert set(aptevs_flwr.__all__) <= named_in("python.md", "own-code.md")
+    assert set(aptevs_flwr.__all__) <= named_in("python.md", "own-code.md", "transforms.md")
     result = run()
     decisions = pd.read_csv(result.path / "decisions.csv")
     assert {

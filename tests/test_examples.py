@@ -3,8 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+import torch
 from support import ROOT
 
 import aptevs_flwr
@@ -28,12 +30,72 @@ def test_examples_are_short():
     assert max(len(path.read_text().splitlines()) for path in EXAMPLES.glob("*.py")) <= 40
 
 
+def in_each_start(run):
+    return run.uploads.groupby(["round", "edge_round"])
+
+
+def sent_bits(run):
+    return run.uploads.query("outcome == 'delivered'").bits
+
+
+def changes_only_what_is_learned(run, plain):
+    return run.uploads.energy_j.equals(plain.uploads.energy_j) and not run.rounds.equals(
+        plain.rounds
+    )
+
+
+# What each example's docstring promises, beside a plain run of the same vehicles.
+EFFECTS = {
+    "my_agent": lambda run, _: (
+        set(run.rounds.n) == set(run.uploads.edge_round) == {1}
+        and np.allclose(run.rounds.reward, -run.rounds.cost / 100)
+    ),
+    "my_allocation": lambda run, plain: (
+        set((32 * sent_bits(run) / sent_bits(plain).max()).round()) == {4, 8}
+        and run.uploads.cpu_hz.min() < plain.uploads.cpu_hz.min()
+    ),
+    "my_attack": lambda run, plain: (
+        changes_only_what_is_learned(run, plain)
+        and run.uploads.groupby("attacker").loss.mean().diff().iloc[-1] > 0
+    ),
+    "my_dataset": lambda run, plain: run.summary["inputs"] != plain.summary["inputs"],
+    "my_defence": lambda run, _: set(run.uploads.verdict.dropna()) in ({1}, {0, 1}),
+    "my_edge_models": lambda run, plain: (
+        run.rounds.test_loss[0] == pytest.approx(plain.rounds.test_loss[0])
+        and set(run.metrics.query("source == 'edge'").edge) >= {0, 2}
+    ),
+    "my_model": lambda run, _: (
+        len(next(iter(torch.load(run.path / "model.pt", weights_only=True).values()))) == 12
+    ),
+    "my_policies": lambda run, plain: (
+        run.uploads.snr_db.mean() > plain.uploads.snr_db.mean()
+        and run.uploads.bandwidth_hz.nunique() > plain.uploads.bandwidth_hz.nunique()
+    ),
+    "my_road": lambda run, _: (
+        run.vehicles.vehicle.str[1:].astype(int).max() < 100
+        and (run.uploads.bits / run.uploads.upload_s / run.uploads.bandwidth_hz).max() <= 6
+    ),
+    "my_rule": changes_only_what_is_learned,
+    "my_scheduler": lambda run, _: set(run.rounds.m) == {3} and set(run.rounds.n) <= {1, 2},
+    "my_timing": lambda run, _: (
+        in_each_start(run).outcome.agg(lambda each: (each == "late").sum() == len(each) // 2).all()
+    ),
+    "my_transform": lambda run, plain: set(sent_bits(run)) == {sent_bits(plain).max() / 32 + 32},
+}
+
+
+@pytest.fixture(scope="module")
+def plain(run):
+    return run("scheduler=fpevs")
+
+
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("my_*.py")), ids=lambda path: path.stem)
-def test_a_plug_in_runs_as_stated_and_has_its_effect(path, small, run):
-    assert main([*stated_command(path), *small, "out=out"]) == 0
-    rounds = aptevs_flwr.load("out").rounds
-    assert rounds.test_loss[3] < rounds.test_loss[0]
-    assert rounds.test_loss[3] != run().rounds.test_loss[3]
+def test_a_plug_in_runs_as_stated_and_has_its_effect(path, small, plain):
+    command, *stated = stated_command(path)
+    assert main([command, "scheduler=fpevs", *stated, *small, "out=out"]) == 0
+    result = aptevs_flwr.load("out")
+    assert result.rounds.test_loss[3] < result.rounds.test_loss[0]
+    assert EFFECTS[path.stem](result, plain)
 
 
 def test_the_manuals_scheduler(run, monkeypatch):
@@ -61,10 +123,10 @@ def test_a_script_reaches_its_target_on_fashion_mnist(name):
     assert "Total cost" in out and len(out.splitlines()) < 60  # far below the round limit
 
 
-@pytest.mark.parametrize("release", ["315e129", "263c2f3"])
+@pytest.mark.parametrize("release", ["315e129", "263c2f3", "2ca8036"])
 @pytest.mark.deployment
 def test_a_program_of_a_release_prints_what_it_printed_then(release, data_dir):
     program = ROOT / "tests" / f"release_{release}.py"
     printed = json.loads(subprocess.check_output([sys.executable, program, data_dir]))
     then = json.loads(program.with_suffix(".json").read_text())
-    assert printed == pytest.approx(then, abs=2e-4 if release == "263c2f3" else None)
+    assert printed == pytest.approx(then, abs=None if release == "315e129" else 2e-4)

@@ -13,11 +13,12 @@ from aptevs_flwr.app import sweep as sweeps
 from aptevs_flwr.app.progress import ConsoleProgress
 from aptevs_flwr.results.loading import Run, Sweep, load, load_run
 from aptevs_flwr.runtimes.progress import RunProgress
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.settings.choices import PLUGIN_GROUPS
 from aptevs_flwr.settings.compose import compose
 from aptevs_flwr.settings.ranges import Choices
 from aptevs_flwr.settings.request import Request
-from aptevs_flwr.settings.schema import Settings, flatten
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError, RunError
 from aptevs_flwr.tables.files import UNDERSTOOD
 

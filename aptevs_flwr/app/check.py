@@ -41,6 +41,8 @@ _SUBMODULE_FILES = ("/__init__.py", ".py")
 
 @dataclass(frozen=True)
 class Finding:
+    """Something wrong with a plug-in, and how to mend it."""
+
     fault: str
     remedy: str
 

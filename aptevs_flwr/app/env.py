@@ -14,7 +14,8 @@ from aptevs_flwr.federation.rows import FinishedRound, Row
 from aptevs_flwr.learning.engines.determinism import fixed_arithmetic
 from aptevs_flwr.runtimes import launch, local
 from aptevs_flwr.scheduling.agent import Agent
-from aptevs_flwr.settings.schema import Settings, flatten
+from aptevs_flwr.settings.base import flatten
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.surrogate import model
 from aptevs_flwr.surrogate.play import SurrogateRun

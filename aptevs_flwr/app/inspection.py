@@ -35,6 +35,8 @@ class Inspection:
 
 @dataclass(frozen=True)
 class Finding:
+    """What a file holds: as `facts` for JSON, and as `lines` and `notes` to print."""
+
     facts: dict[str, Any]
     lines: list[str]
     notes: list[str] = field(default_factory=list)

@@ -9,11 +9,12 @@ from pydantic import Field
 
 from aptevs_flwr.app import progress, runs
 from aptevs_flwr.settings import keys, plugins, tracks
+from aptevs_flwr.settings.base import Section, flatten, validate
 from aptevs_flwr.settings.choices import PLUGIN_GROUPS
 from aptevs_flwr.settings.compose import composer
 from aptevs_flwr.settings.hydra import CONF, read_yaml
 from aptevs_flwr.settings.request import MAX_JOBS, Request
-from aptevs_flwr.settings.schema import Section, Settings, flatten, validate
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.settings.uses import Use
 from aptevs_flwr.support.errors import InputError
 

@@ -15,7 +15,9 @@ from aptevs_flwr.results.folder import as_cell, write_atomically
 from aptevs_flwr.results.spreadsheets import csv_text
 from aptevs_flwr.road.fleet import charged_samples, configured_steps, equipment
 from aptevs_flwr.runtimes import launch
-from aptevs_flwr.settings.schema import Device, Settings, validate
+from aptevs_flwr.settings.base import validate
+from aptevs_flwr.settings.schema import Settings
+from aptevs_flwr.settings.world import Device
 from aptevs_flwr.support.errors import InputError, writing_to
 from aptevs_flwr.tables.devices import read_devices
 from aptevs_flwr.timeline.events import PlannedFit

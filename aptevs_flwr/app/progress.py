@@ -38,6 +38,8 @@ def live_bar(output: Console) -> Progress:
 
 
 class ConsoleProgress(RunProgress):
+    """Prints a run's settings, rounds, notes and summary."""
+
     def __init__(self) -> None:
         self.console = console()
         self.bar = live_bar(self.console)

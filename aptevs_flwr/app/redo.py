@@ -12,9 +12,10 @@ from aptevs_flwr.results import fingerprints
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.folder import RunFolder
 from aptevs_flwr.settings import sources
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.settings.choices import value_of
 from aptevs_flwr.settings.request import Request
-from aptevs_flwr.settings.schema import Settings, flatten
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError, RunError
 
 REPLACED = ".replaced"

@@ -11,10 +11,11 @@ from aptevs_flwr.results.folder import RunFolder
 from aptevs_flwr.runtimes.processes import supervisor
 from aptevs_flwr.runtimes.progress import RunProgress
 from aptevs_flwr.settings import keys
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.settings.choices import PLUGIN_GROUPS
 from aptevs_flwr.settings.compose import compose, composer
 from aptevs_flwr.settings.request import NOTHING, Request
-from aptevs_flwr.settings.schema import Settings, flatten, usable_cores
+from aptevs_flwr.settings.schema import Settings, usable_cores
 from aptevs_flwr.settings.uses import KINDS, Use
 from aptevs_flwr.support.errors import InputError
 
@@ -118,9 +119,8 @@ def settings_to_continue(request: Request) -> Settings:
         return stored
     before = flatten(stored.as_dict())
     now = flatten(settings.as_dict())
-    unknown = (
-        flatten(compose(NOTHING).as_dict()).keys() - before.keys()
-    )  # to the release that stored it
+    # These keys were unknown to the release that stored the run.
+    unknown = flatten(compose(NOTHING).as_dict()).keys() - before.keys()
     if key := fingerprints.changed_key(dict.fromkeys(now.keys() - unknown) | before, now):
         raise InputError(f"out: {settings.out} holds a run with another {key}")
     return stored.replace({key: now[key] for key in now if keys.may_change(key)})

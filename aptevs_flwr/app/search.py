@@ -13,9 +13,10 @@ from aptevs_flwr.app.manifest import Manifest
 from aptevs_flwr.app.tuner import Trial, Tuner
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.settings import keys
+from aptevs_flwr.settings.base import Count, Section, validate
 from aptevs_flwr.settings.compose import composer
 from aptevs_flwr.settings.request import NOTHING, Request
-from aptevs_flwr.settings.schema import Count, Section, Settings, validate
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.settings.uses import Use
 from aptevs_flwr.support.errors import InputError, RunError
 

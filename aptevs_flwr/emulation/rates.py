@@ -15,7 +15,8 @@ from aptevs_flwr.road.channels.transfer import Air, at_the_slowest
 from aptevs_flwr.road.fleet import equipment
 from aptevs_flwr.road.service import RoadService
 from aptevs_flwr.road.views import Senders
-from aptevs_flwr.settings.schema import Settings, validate
+from aptevs_flwr.settings.base import validate
+from aptevs_flwr.settings.schema import Settings
 
 _STEPS_AT_ONCE = 40
 _BEYOND_S = 3.0  # a real transfer may outlast its charge
@@ -126,6 +127,8 @@ class _Direction:
 
 
 class Replayer:
+    """Rebuilds a finished run's road, to ask it for the rates that were charged."""
+
     def __init__(self, run: Run) -> None:
         summary = run.summary
         charges = {f"model.{key}": summary[name] for key, name in _CHARGED.items()}
@@ -165,6 +168,7 @@ class Replayer:
         return Transfer(charged_s=charged_s, size=round(bits / 8), rates=scaled)
 
     def script(self, number: int, slowdown: float) -> Script:
+        """That of the round with this number, from 1."""
         run = self.run
         road = self.road
         record = run.rounds.iloc[number - 1]

@@ -8,6 +8,8 @@ Rates = list[tuple[float, float]]  # from so many seconds into a transfer, so ma
 
 @dataclass(frozen=True, kw_only=True)
 class Transfer:
+    """A download or an upload: the time that was charged, its size, and its rates over time."""
+
     charged_s: float
     size: int  # in bytes
     rates: Rates
@@ -26,18 +28,22 @@ class Part:
 
     @property
     def end_s(self) -> float:
+        """When it was charged to end."""
         transfers = filter(None, (self.download, self.upload))
         return self.start_s + self.compute_s + sum(each.charged_s for each in transfers)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Script:
+    """One round's fits, as the stage plays them."""
+
     parts: list[Part]
     work_s: float  # until the edges' last merge
     slowdown: float
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> Self:
+        """From its form as JSON."""
         parts = [
             Part(**part | {k: part[k] and Transfer(**part[k]) for k in ("download", "upload")})
             for part in values["parts"]

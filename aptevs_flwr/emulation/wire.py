@@ -43,7 +43,9 @@ class Connection:
         grpc.channel_ready_future(self._channel).result(_CONNECT_S)
 
     def download(self, size: int) -> int:
+        """Asks the edge for so many bytes."""
         return sum(map(len, self._channel.unary_stream("/Edge/Download")(b"%d" % size)))
 
     def upload(self, size: int) -> int:
+        """Sends the edge so many bytes."""
         return int(self._channel.stream_unary("/Edge/Upload")(_chunks(size)))

@@ -107,6 +107,7 @@ class CloudServer(Server):
         self.set_max_workers(strategy.at_once)
 
     def play_round(self) -> None:
+        """One cloud round, through Flower's own `fit_round`."""
         check_interrupt()
         number = self.experiment.round + 1
         self.parameters = LazyParameters(self.experiment.weights)
@@ -115,5 +116,6 @@ class CloudServer(Server):
             self.strategy.aggregate_fit(number, [], [])
 
     def play(self) -> None:
+        """Rounds until the run has a reason to stop."""
         while not self.experiment.stop_reason:
             within(self.experiment.settings.runtime.round_timeout_s, self.play_round)

@@ -76,6 +76,7 @@ class EdgeStrategy(FitOnlyStrategy):
         self._anchors: dict[float, Weights] = {}
 
     def start(self, train: Train) -> None:
+        """Notes the model and the config that these vehicles get. Nothing is trained yet."""
         vehicles = [FitProxy(fit.vehicle) for fit in train.fits]
         configured = self.configure_fit(train.slot, wire.LazyParameters(self.weights), vehicles)
         instructions = {int(proxy.cid): ins for proxy, ins in configured}
@@ -255,6 +256,7 @@ class EdgeClient(NumPyClient):
         )
 
     def play(self, instruction: EdgeInstruction) -> EdgeReply:
+        """Carries out the instruction's events in their order."""
         plugins.add_code_dirs(instruction.context.job.settings.code_dirs)
         strategy = EdgeStrategy(instruction, self.host)
         for event in instruction.events:

@@ -21,6 +21,8 @@ DIVERGED = "the cloud model diverged to non-finite weights; try a lower train.lr
 
 @dataclass(frozen=True, kw_only=True)
 class Measures:
+    """What the tests after one round found."""
+
     accuracy: float  # the score that steers the run
     loss: float  # beside it; NaN where an app reports none
     columns: Metrics  # of rounds.csv
@@ -89,6 +91,8 @@ class _Tests:
 
 
 class Tester:
+    """Runs the tests that the run's `Evaluation` asks for, before round 1 and after each."""
+
     def __init__(
         self, problem: Problem, first: Snapshot, connected: Callable[[], Vehicles]
     ) -> None:
@@ -170,8 +174,10 @@ class Tester:
         )
 
     def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint keeps, as plain data."""
         return {"examinees": list(map(tuple, self._tested_vehicles)), "by_vehicle": self.by_vehicle}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Goes on from what `state_dict` returned."""
         self._tested_vehicles = [TestedVehicle(*each) for each in state["examinees"]]
         self.by_vehicle = state["by_vehicle"]

@@ -51,6 +51,7 @@ class Exchange:
         return [edge for edge in self._stages[0] if edge not in self._discarded]
 
     def next_stage(self) -> bool:
+        """Moves on, and says whether the round has another stage."""
         del self._stages[0]
         if not self._stages:
             experiment = self.experiment
@@ -107,6 +108,7 @@ class Exchange:
         self.notes.append(reason)
 
     def receive(self, edge: int, result: FitRes) -> None:
+        """Takes in an edge's reply, or discards the edge if that departs from the plan."""
         try:
             reply = wire.reply_in(result, EdgeReply)
             fault = self._fault(edge, reply)

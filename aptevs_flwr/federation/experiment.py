@@ -43,10 +43,10 @@ class Listener:
     """Hears of a run's progress. This one does nothing with it."""
 
     def round_finished(self, finished: FinishedRound) -> None:
-        pass
+        """Called once the round is evaluated and charged."""
 
     def note(self, text: str, round: int | None = None) -> None:
-        pass
+        """Something that the user should know, from this round or from before the first."""
 
 
 class Experiment:
@@ -113,6 +113,7 @@ class Experiment:
 
     @property
     def stop_reason(self) -> str | None:
+        """As in summary.json, or None while the run goes on."""
         is_ring = self.settings.traffic.kind != "trace"  # a trace's next lap brings new vehicles
         is_spent = is_ring and self.dispatcher.batteries.are_all_empty(
             self.scenario.road.fleet_size
@@ -120,6 +121,7 @@ class Experiment:
         return self.ledger.stop_reason(self.timeline.time_s) or ("batteries" if is_spent else None)
 
     def take_notes(self) -> list[str]:
+        """What the rule and the problem have had to say since the last call, and any flags."""
         flags = (f"This run's cost is flagged: {flag}" for flag in self.ledger.flags)
         notes = [*self.rule.notes, *self.problem.notes, *flags]
         self.rule.notes.clear()
@@ -138,6 +140,7 @@ class Experiment:
         return self.dispatcher.observe(self.round + 1, self.timeline.time_s, ledger.accuracy, loss)
 
     def decide(self, absent: set[int]) -> Decision:
+        """Asks the scheduler. The `absent` edges are left out of its answer."""
         self.ledger.check_trace_goes_on(self.timeline.time_s)
         if len(absent) == self.scenario.max_m:
             raise RunError("no edge is connected")
@@ -145,6 +148,10 @@ class Experiment:
             return self.dispatcher.decide(self.observation, absent)
 
     def fit_config(self, number: int, earlier_length: float) -> Config:
+        """For the round with this number.
+
+        The learning rate decays with the length of those before.
+        """
         train = self.problem.job.settings.train
         config: Config = {"lr": train.lr * train.lr_decay**earlier_length}
         return config | dict.fromkeys(ROUND_KEYS, number) | self.problem.fit_config(number)
@@ -155,6 +162,7 @@ class Experiment:
         return Instruction(weights=self.weights, config=config)
 
     def participation(self, plan: Plan) -> float:
+        """The share of the connected vehicles that work at once in this round."""
         connected = self.observation.connected
         working = sum(min(n, connected[edge]) for edge, n in plan.decision.seats().items())
         return float(working / max(connected.sum(), 1))
@@ -275,6 +283,7 @@ class Experiment:
         return found + rows.metric_rows(self.round, "evaluation", late)
 
     def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint keeps, as plain data."""
         return {
             "weights": self.weights,
             **self.ledger.state_dict(),
@@ -289,6 +298,7 @@ class Experiment:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Goes on from what `state_dict` returned."""
         if not self.job.layout.fits(state["weights"]):
             raise InputError("the checkpoint holds another model than the settings now build")
         self.weights = state["weights"]

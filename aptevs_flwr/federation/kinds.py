@@ -12,6 +12,8 @@ from aptevs_flwr.settings.schema import Settings
 
 
 class Kind(NamedTuple):
+    """How to build each side of a learning problem."""
+
     problem: Callable[[Settings, bool], Problem]
     learner: Callable[[Job, Chain, Dataset | None], Learner]
     shipped_data: Callable[[Settings], Data | None]  # for hosts on machines that lack the files

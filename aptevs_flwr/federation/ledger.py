@@ -28,6 +28,8 @@ class Bill:
 
 
 class Ledger:
+    """Prices each round (Eq. 19), and applies the stop rule (Eq. 24)."""
+
     def __init__(self, settings: Settings, scenario: Scenario, first: Measures) -> None:
         self.limits = settings.stop
         self.scenario = scenario
@@ -82,6 +84,7 @@ class Ledger:
             self._short = []
 
     def stop_reason(self, time_s: float) -> str | None:
+        """At this simulated time, or None while the run goes on."""
         limits = self.limits
         if self.has_diverged:
             return "diverged"
@@ -98,6 +101,7 @@ class Ledger:
         return None
 
     def check_trace_goes_on(self, time_s: float) -> None:
+        """Raises an InputError at the end of a trace that neither loops nor stops the run."""
         if self.at_trace_end == "error" and time_s >= (duration_s := self.scenario.road.duration_s):
             raise InputError(
                 f"the trace ends after {duration_s:,.0f} s, at {self.accuracy:.1%} accuracy. Resume"
@@ -105,6 +109,7 @@ class Ledger:
             )
 
     def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint keeps, as plain data."""
         return {
             "round": self.round,
             "accuracy": self.accuracy,
@@ -121,6 +126,7 @@ class Ledger:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Goes on from what `state_dict` returned."""
         self.round = state["round"]
         self.accuracy = state["accuracy"]
         self.loss = state["loss"]

@@ -41,6 +41,7 @@ class Job:
 
     @cached_property
     def text(self) -> str:
+        """As JSON, which every message repeats."""
         return _JOB.dump_json(self, by_alias=True, exclude_unset=True).decode()
 
 
@@ -85,6 +86,8 @@ class Pull:
 
 @dataclass(frozen=True, kw_only=True)
 class Assignment:
+    """A planned fit with all that its vehicle is sent, from an edge to a host."""
+
     planned: PlannedFit
     instruction: Instruction
     pull: Pull | None
@@ -114,12 +117,15 @@ class HostInstruction:
 
 @dataclass(frozen=True, kw_only=True)
 class HostReply:
+    """From a host to an edge."""
+
     updates: list[Update]  # one for each task
     states: dict[int, Blob]
     notes: list[str]
 
     @property
     def samples(self) -> float:
+        """Of all its updates, which Flower calls `num_examples`."""
         return sum(update.samples for update in self.updates)
 
 
@@ -134,6 +140,8 @@ class EdgeMemory:
 
 @dataclass(frozen=True, kw_only=True)
 class EdgeInstruction:
+    """From the cloud to an edge: the model, and the events to carry out."""
+
     context: RoundContext
     slot: int  # the round's first
     events: list[Annotated[Event, Field(discriminator="kind")]]
@@ -147,6 +155,8 @@ class EdgeInstruction:
 
 @dataclass(frozen=True, kw_only=True)
 class EdgeReply:
+    """From an edge to the cloud: its model after the last merge, and all that must be kept."""
+
     weights: Arrays
     samples: float  # of all that it merged
     updates: dict[int, Update]  # each sound one that it trained, by its work's key

@@ -22,10 +22,14 @@ from aptevs_flwr.support.errors import RunError
 
 
 class Labels(Protocol):
-    @property
-    def classes(self) -> int: ...
+    """What the cloud can know of each vehicle's classes without seeing its data."""
 
-    def label_counts(self, vehicle: int, samples: int, zone: int) -> np.ndarray: ...
+    @property
+    def classes(self) -> int:
+        """How many there are."""
+
+    def label_counts(self, vehicle: int, samples: int, zone: int) -> np.ndarray:
+        """How many of this vehicle's samples are of each class."""
 
 
 class UnknownLabels:
@@ -34,6 +38,7 @@ class UnknownLabels:
     classes = 1
 
     def label_counts(self, vehicle: int, samples: int, zone: int) -> np.ndarray:
+        """All count as one class."""
         return np.array([samples])
 
 
@@ -48,6 +53,8 @@ class Snapshot:
 
 
 class TestedVehicle(NamedTuple):
+    """What is needed to find a vehicle's held-out data, and its edge's model."""
+
     vehicle: int
     samples: int
     zone: int
@@ -55,6 +62,8 @@ class TestedVehicle(NamedTuple):
 
 
 class Scores(NamedTuple):
+    """A model's metrics on the test set and, if there is one, on the validation set."""
+
     test: Metrics
     validation: Metrics | None = None
     tested: frozenset[int] = frozenset()  # vehicles whose states the next one needs again
@@ -79,7 +88,8 @@ class Problem(Protocol):
     def rehearse(self, instruction: Instruction, names: RecordNames) -> Update:
         """An update of the kind that vehicles will send. What it finds may revise `job`."""
 
-    def measure(self, snapshot: Snapshot) -> Scores: ...
+    def measure(self, snapshot: Snapshot) -> Scores:
+        """Tests the snapshot's model."""
 
     def measure_vehicle(self, snapshot: Snapshot, tested_vehicle: TestedVehicle) -> Metrics:
         """With its private arrays, on its own held-out data."""
@@ -103,6 +113,8 @@ class LocalFit:
 
 @dataclass(frozen=True, kw_only=True)
 class FitResult:
+    """What training gives, before the transforms make an `Update` of it."""
+
     weights: Weights  # without the auxiliary arrays
     loss: float
     samples: float  # its weight in a mean
@@ -114,7 +126,8 @@ class FitResult:
 class Learner(Protocol):
     """A host's side."""
 
-    def train(self, local_fits: list[LocalFit], threads: int) -> list[FitResult]: ...
+    def train(self, local_fits: list[LocalFit], threads: int) -> list[FitResult]:
+        """One result for each fit, the same for any number of threads."""
 
 
 def check_frozen(job: Job, arrays: Named) -> None:

@@ -18,7 +18,7 @@ from aptevs_flwr.federation.rules.flower import FlowerRule
 from aptevs_flwr.federation.rules.mean import outcome_of
 from aptevs_flwr.learning.models.layout import Role, Weights
 from aptevs_flwr.learning.transforms.chain import Chain
-from aptevs_flwr.settings.schema import flatten
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.support.errors import InputError, RunError, blame, raised_by_user
 from aptevs_flwr.timeline.timings import Timing
 
@@ -29,6 +29,8 @@ _SAMPLING = ("fraction_fit", "fraction_train", "min_fit_clients", "min_train_nod
 
 @dataclass(frozen=True, kw_only=True)
 class Rehearsed:
+    """The job and the first weights as the rehearsal revised them, and a typical update."""
+
     job: Job
     weights: Weights  # the first, with the auxiliary arrays
     update: Update  # of one vehicle

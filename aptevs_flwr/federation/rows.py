@@ -20,6 +20,8 @@ _LOSS_KEYS = ("loss", "train_loss")  # uploads.csv has that
 
 @dataclass(frozen=True, kw_only=True)
 class FinishedRound:
+    """What a round adds to rounds.csv, decisions.csv, uploads.csv and metrics.csv."""
+
     row: Row  # of rounds.csv
     decision: Row  # of decisions.csv
     uploads: Uploads

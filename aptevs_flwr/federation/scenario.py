@@ -41,7 +41,7 @@ def scenario_of(job: Job, chain: Chain, timing: Timing, goal: Goal, road: RoadFa
         adc_base=settings.cost.adc_base,
         stop=settings.stop.model_copy(update={"target": goal.score(settings.stop.target)}),
         road=road,
-        upload_bits=float(size(np.array(size.usual_bits))),
+        upload_bits=float(size(np.array(size.default_bits))),
         round_length=edge_rounds / settings.train.edge_rounds,
         estimate=Estimator(settings.train, size, channel, settings.fleet.receive_w),
         sets_steps=job.sets_steps,

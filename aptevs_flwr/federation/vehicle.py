@@ -71,6 +71,8 @@ def _uploaded(chain_run: ChainRun, result: FitResult) -> Update:
 
 
 class VehicleClient(NumPyClient):
+    """A host. It builds the learner and the transforms at its first message of a run."""
+
     def __init__(self, data: Dataset | None = None) -> None:
         """`data` stands in for the training files, on a machine that lacks them."""
         self._lock = threading.Lock()
@@ -91,6 +93,7 @@ class VehicleClient(NumPyClient):
         )
 
     def train(self, instruction: HostInstruction) -> HostReply:
+        """For each assignment: the transforms, then the training, then the transforms again."""
         learner, chain = self._parts(instruction.context.job)
         # Vehicles that start from the same arrays still do, so that they can train as a batch.
         starts = {id(t.instruction.weights): t.instruction.weights for t in instruction.assignments}

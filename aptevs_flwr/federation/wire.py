@@ -108,6 +108,7 @@ class LazyParameters(Parameters):
 
     @cached_property
     def tensors(self) -> list[bytes]:  # type: ignore[override]
+        """The arrays as Flower's bytes."""
         return ndarrays_to_parameters(self.weights).tensors
 
 

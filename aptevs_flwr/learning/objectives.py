@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from aptevs_flwr.settings import plugins
-from aptevs_flwr.settings.schema import Plugin
+from aptevs_flwr.settings.base import Plugin
 from aptevs_flwr.support.errors import InputError
 
 _SCORE_AT_TARGET = 0.8
@@ -14,10 +14,14 @@ _SCORE_AT_TARGET = 0.8
 class Objective:
     """Outputs and targets have one row for each sample. They are tensors, unless collated."""
 
-    metric = "loss"  # the one that stop.target is for
+    metric = "loss"
+    """The name of the metric that `stop.target` is for."""
     lower_is_better = True
-    labels = False  # whether targets are class numbers; else they are rows of floats
-    by_batch = False  # whether `metrics` are means, which can be taken a batch at a time
+    """Of that metric."""
+    labels = False
+    """Whether targets are class numbers. Otherwise they are rows of floats."""
+    by_batch = False
+    """Whether `metrics` are means, which can be taken a batch at a time."""
 
     def loss(self, outputs: Any, targets: Any) -> Any:
         """The mean over a batch, as a tensor."""
@@ -28,6 +32,7 @@ class Objective:
         return self.loss(model(inputs), targets)
 
     def summed_loss(self, outputs: Any, targets: Any) -> float:
+        """Over a batch of the test set."""
         return float(self.loss(outputs, targets)) * len(targets)
 
     def metrics(self, outputs: Any, targets: Any) -> dict[str, Any]:
@@ -36,6 +41,8 @@ class Objective:
 
 
 class Classification(Objective):
+    """Trains on the cross-entropy, and is judged by its accuracy."""
+
     metric = "accuracy"
     lower_is_better = False
     labels = True
@@ -107,6 +114,10 @@ class Goal:
     reported_as: str | None = None  # where an app has another name for the metric
 
     def score(self, value: float) -> float:
+        """Higher is better.
+
+        A share up to 1 is its own score, and any other scores 0.8 at its target.
+        """
         if not math.isfinite(value):
             return 0.0
         if not self.lower_is_better and self.target <= 1:

@@ -5,8 +5,9 @@ from functools import reduce
 from typing import Any
 
 from aptevs_flwr.road.channels.nr_settings import NrSettings
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.settings.choices import AUTO
-from aptevs_flwr.settings.schema import CLASSIFICATION, SGD, flatten
+from aptevs_flwr.settings.learning import CLASSIFICATION, SGD
 
 _PACKAGE = "aptevs_flwr."
 # For each module that stored settings may name, where it now is.

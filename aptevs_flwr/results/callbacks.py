@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from aptevs_flwr.settings import plugins
-from aptevs_flwr.settings.schema import Plugin
+from aptevs_flwr.settings.base import Plugin
 from aptevs_flwr.support.errors import InputError
 
 
 class Callback:
+    """Hears of a run's rounds. Name yours as `callback=module.Class`."""
+
     def start(self, folder: Path, finished_rounds: int) -> None:
         """Called when a run starts, and again whenever it is resumed."""
 
@@ -17,7 +19,7 @@ class Callback:
         """`row` is the round's row of rounds.csv."""
 
     def close(self) -> None:
-        pass
+        """Called when the run ends or is interrupted."""
 
 
 class _Function(Callback):

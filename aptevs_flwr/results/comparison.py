@@ -12,7 +12,7 @@ from aptevs_flwr.results import budgets, conclusions, provenance, statistics
 from aptevs_flwr.results.labels import word_for
 from aptevs_flwr.results.loading import Run, Sweep, load, sweep_of
 from aptevs_flwr.results.tables import as_html
-from aptevs_flwr.settings.schema import flatten
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.support.errors import InputError
 
 AXES = ("round", "time_s", "energy_j", "bits")
@@ -20,7 +20,10 @@ _POINTS = 200
 
 
 class Comparison:
-    """The tables and the conclusion of a report, as `compare` returns them."""
+    """The tables and the conclusion of a report, as `compare` returns them.
+
+    Its `jobs` has a row for each run, as a `Sweep` has.
+    """
 
     def __init__(
         self, sweep: Sweep, baseline: str | None = None, order: Sequence[str] = ()
@@ -99,7 +102,11 @@ class Comparison:
         return found
 
     def to_reach(self, levels: Sequence[float] = ()) -> pd.DataFrame:
-        """What it took to first reach each level, or the target: means over the runs that did."""
+        """What it took to first reach each level, or the target.
+
+        Each method has its `runs`, how many `reached` the level, and the mean `round`, `time_s`,
+        `energy_j` and `bits` of those.
+        """
         rows = []
         for scenario, methods in self.groups.items():
             for level in levels or [next(iter(methods.values()))[0].summary["target"]]:
@@ -117,7 +124,10 @@ class Comparison:
         return pd.DataFrame(rows)
 
     def curves(self, axis: str = "time_s") -> pd.DataFrame:
-        """The metric's mean and range over seeds. A run that has stopped keeps its last value."""
+        """The metric's `mean`, `low` and `high` over seeds, and how many are still `running`.
+
+        `axis` is round, time_s, energy_j or bits. A run that has stopped keeps its last value.
+        """
         if axis not in AXES:
             raise InputError(f"axis {axis}: choose from {', '.join(AXES)}")
         parts = [
@@ -134,7 +144,10 @@ class Comparison:
         return [key for key in keys if self.jobs[key].nunique() > 1]
 
     def against(self, key: str, metric: str = "cost") -> pd.DataFrame:
-        """A total against a setting, with a line for each method and whatever else varies."""
+        """A total against a setting, with a line for each method and whatever else varies.
+
+        Each value has the total's `mean`, `low` and `high`, and how many runs `missed` the target.
+        """
         jobs = self.sweep.jobs
         runs = self.sweep.runs.values()
         totals = [c for c in jobs if jobs[c].dtype.kind in "if" and "." not in c and c != "seed"]

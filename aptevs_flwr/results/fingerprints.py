@@ -7,7 +7,8 @@ from typing import Any
 
 from aptevs_flwr.migrations.settings import migrated_fingerprint
 from aptevs_flwr.settings import keys, sources
-from aptevs_flwr.settings.schema import Settings, flatten
+from aptevs_flwr.settings.base import flatten
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.settings.uses import Use
 from aptevs_flwr.support.errors import InputError
 

@@ -20,7 +20,8 @@ from aptevs_flwr.migrations.results import ends_at_round, migrated_summary
 from aptevs_flwr.migrations.settings import migrated
 from aptevs_flwr.results import waiting
 from aptevs_flwr.results.spreadsheets import csv_text, header_of
-from aptevs_flwr.settings.schema import Count, Settings, validate
+from aptevs_flwr.settings.base import Count, validate
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError, RunError
 from aptevs_flwr.support.packing import FORMAT, check_format, packer, read_stored
 
@@ -175,6 +176,8 @@ def write_document(path: Path, values: dict[str, Any]) -> None:
 
 
 class RunFolder:
+    """Reads and writes the files of one run."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._checksums: dict[str, int] = {}
@@ -186,11 +189,13 @@ class RunFolder:
         return not holds_run(self.path) and waiting.has(self.path)
 
     def create(self) -> None:
+        """Gives a sweep's waiting job its folder and its config.yaml."""
         if self.is_waiting:
             self.path.mkdir(exist_ok=True)
             self.write_settings(self.read_settings())
 
     def read_settings(self) -> Settings:
+        """Of any format, as today's."""
         path = self.path
         values = waiting.document_of(path) if self.is_waiting else read_document(path / CONFIG)
         values = migrated(values, values.pop("format"), has_begun=(path / ROUNDS).exists())
@@ -200,10 +205,12 @@ class RunFolder:
             raise InputError(f"{self.path / CONFIG}: {error}") from None
 
     def write_settings(self, settings: Settings) -> None:
+        """Into config.yaml, without the folder's own path, so that it can be moved."""
         # Without `out`, the folder can move and the file can start another run.
         write_document(self.path / CONFIG, settings.as_dict() | {"out": None})
 
     def read_checkpoint(self) -> dict[str, Any] | None:
+        """None for a run that has not begun."""
         latest = self.path / CHECKPOINT
         earlier = self.path / EARLIER_CHECKPOINT
         if not latest.exists() and not earlier.exists():
@@ -264,6 +271,7 @@ class RunFolder:
             os.fsync(file.fileno())
 
     def write_checkpoint(self, state: dict[str, Any]) -> None:
+        """With the size and the checksum of each table as it now stands."""
         tables = (self.path / name for name in TABLES)
         sizes = {path.name: path.stat().st_size for path in tables if path.exists()}
         try:
@@ -276,6 +284,7 @@ class RunFolder:
         write_atomically(self.path / CHECKPOINT, data, self.path / EARLIER_CHECKPOINT)
 
     def note(self, text: str) -> None:
+        """Adds a line to events.log."""
         with (self.path / EVENTS).open("a", encoding="utf-8") as file:
             print(text, file=file)
 

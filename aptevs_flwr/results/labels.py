@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from aptevs_flwr.results.names import departures, scheduler_name
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.settings.choices import AUTO, POLICIES
 from aptevs_flwr.settings.keys import part_of, use_of
 from aptevs_flwr.settings.request import Request, literal
-from aptevs_flwr.settings.schema import flatten
 from aptevs_flwr.settings.uses import Use
 
 _IN_THE_NAME = ("method", "seed", "scheduler", "scheduler.name")

@@ -22,8 +22,9 @@ from aptevs_flwr.results.tables import as_html
 from aptevs_flwr.results.vehicles import by_vehicle
 from aptevs_flwr.results.wording import summary_text
 from aptevs_flwr.scheduling.cost import Prices
+from aptevs_flwr.settings.base import validate
 from aptevs_flwr.settings.request import Request
-from aptevs_flwr.settings.schema import Cost, validate
+from aptevs_flwr.settings.schema import Cost
 from aptevs_flwr.support.errors import InputError
 
 FAILED = "failed"
@@ -36,9 +37,13 @@ class Run:
     """A finished run: its `settings` and `summary` as dicts, and its tables as DataFrames."""
 
     path: Path
+    """Its folder."""
     settings: dict[str, Any]
+    """As in its config.yaml."""
     summary: dict[str, Any]
+    """As in its summary.json."""
     rounds: pd.DataFrame
+    """A row for each cloud round."""
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, " + repr({key: self.summary[key] for key in TOTALS}) + ")"
@@ -78,7 +83,7 @@ class Run:
 
     @cached_property
     def progress(self) -> pd.DataFrame:
-        """After each round: the metric, and the time, energy and uploaded bits so far."""
+        """After each round: the metric as `value`, and the time, energy and uploaded bits so far."""
         uploads = vars(self).get("uploads")
         rounds = self.rounds
         if uploads is None:  # read without keeping, since a sweep may have thousands
@@ -162,6 +167,7 @@ class Sweep:
     def repriced(
         self, alpha: Sequence[float] | None = None, beta: Sequence[float] | None = None
     ) -> "Sweep":
+        """The same runs at other prices. The files stay as they are."""
         return replace(self, runs={k: run.repriced(alpha, beta) for k, run in self.runs.items()})
 
 

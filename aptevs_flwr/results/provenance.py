@@ -15,11 +15,15 @@ _DATA_SETS = ("the test set", "the training set")
 
 
 class Finished(Protocol):
-    @property
-    def settings(self) -> dict[str, Any]: ...
+    """What is needed here of a `Run`."""
 
     @property
-    def summary(self) -> dict[str, Any]: ...
+    def settings(self) -> dict[str, Any]:
+        """As in its config.yaml."""
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """As in its summary.json."""
 
 
 def _contents(run: Finished, use: Use) -> dict[str, str]:

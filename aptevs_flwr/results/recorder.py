@@ -36,6 +36,8 @@ def _metric_cell(value: Any) -> Any:
 
 
 class Recorder:
+    """Goes on from a checkpoint, if it is given one."""
+
     def __init__(
         self,
         folder: RunFolder,
@@ -58,6 +60,7 @@ class Recorder:
         )
 
     def record_round(self, finished: FinishedRound) -> None:
+        """Appends to the tables, and then writes the checkpoint that makes those rows count."""
         row = finished.row
         decision = finished.decision
         uploads = finished.uploads
@@ -78,6 +81,7 @@ class Recorder:
             release_free_memory()
 
     def write_model(self) -> None:
+        """The cloud's, as a `state_dict` in model.pt."""
         experiment = self.experiment
         arrays = experiment.problem.named(experiment.weights)
         state = tensors.as_state_dict(arrays, experiment.job.layout)
@@ -115,6 +119,7 @@ class Recorder:
         return {key: float(np.max(column, initial=0)) for key, column in accounts.items()}
 
     def write_summary(self) -> None:
+        """Writes vehicles.csv, and then summary.json, which marks the run as finished."""
         experiment = self.experiment
         settings = self.experiment.settings
         scenario = experiment.scenario

@@ -7,7 +7,8 @@ import pandas as pd
 
 from aptevs_flwr.results.loading import Run
 from aptevs_flwr.road.layout import lay_out, names_of
-from aptevs_flwr.settings.schema import Settings, validate
+from aptevs_flwr.settings.base import validate
+from aptevs_flwr.settings.schema import Settings
 
 _STEP_S = 1.0
 _MAX_FRAMES = 2000

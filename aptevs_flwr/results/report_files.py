@@ -20,6 +20,8 @@ _OURS = re.compile(
 
 
 class ReportFiles:
+    """The folder report/ of a run or a sweep."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         path.mkdir(exist_ok=True)
@@ -34,6 +36,7 @@ class ReportFiles:
         }
 
     def figure(self, name: str, figure: Figure | None) -> dict[str, str] | None:
+        """As PNG and PDF, unless there is none."""
         if figure is None:
             return None
         figure.savefig(self.path / f"{name}.png")
@@ -42,6 +45,7 @@ class ReportFiles:
         return self._embedded(name, "png", "pdf")
 
     def csv(self, name: str, table: pd.DataFrame) -> None:
+        """No spreadsheet will take its text for a formula."""
         cells = table.map(lambda value: files.as_cell(value) if isinstance(value, str) else value)
         cells.columns = cells.columns.map(files.as_cell)
         text = table_text(cells, index=False, float_format="%.6g")

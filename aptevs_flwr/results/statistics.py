@@ -28,6 +28,7 @@ class Change(NamedTuple):
 
     @property
     def verdict(self) -> str:
+        """In words, on which side of zero the interval lies."""
         if math.isnan(self.low):
             return "one seed cannot tell"
         return "lower" if self.high < 0 else "higher" if self.low > 0 else "within noise"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial import KDTree
 
-from aptevs_flwr.settings.schema import Road
+from aptevs_flwr.settings.world import Road
 from aptevs_flwr.support.errors import InputError
 
 Projection = Callable[[np.ndarray], np.ndarray]  # from rows of longitude and latitude to metres
@@ -67,20 +67,24 @@ class Cells:
         return float(np.median(self._tree.query(self.sites_m, 2)[0][:, 1]))
 
     def nearest(self, xy_m: np.ndarray) -> np.ndarray:
+        """The edge of each point, however far away that is."""
         if self._borders_m is not None:
             return np.searchsorted(self._borders_m, xy_m[:, 0])
         return self._tree.query(xy_m)[1]
 
     def covering(self, xy_m: np.ndarray) -> np.ndarray:
+        """The edge of each point, or NO_EDGE where none reaches it."""
         distance_m, edge = self._tree.query(xy_m)
         # The margin keeps rounding from opening a gap on the border of two cells.
         return np.where(distance_m <= self.radius_m * (1 + 1e-9), edge, NO_EDGE)
 
     def distance_m(self, xy_m: np.ndarray, edge: np.ndarray) -> np.ndarray:
+        """Along the ground, from each point to its given edge."""
         offset_m = self.offset_m(xy_m, edge)
         return np.hypot(offset_m[..., 0], offset_m[..., 1])
 
     def offset_m(self, xy_m: np.ndarray, edge: np.ndarray) -> np.ndarray:
+        """From each given edge to its point; on a ring, the shorter way round."""
         return self._shortest(xy_m - self.sites_m.take(edge, axis=0))
 
     def _shortest(self, offset_m: np.ndarray) -> np.ndarray:

@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aptevs_flwr.road.link import watts
-from aptevs_flwr.settings.schema import Fleet, Train
+from aptevs_flwr.settings.learning import Train
+from aptevs_flwr.settings.world import Fleet
 from aptevs_flwr.support.seeding import uniform
 
 _GOLDEN = (5**0.5 - 1) / 2
 
 
 class Equipment(NamedTuple):
+    """One array for each trait, with a value for each vehicle."""
+
     samples: np.ndarray
     cpu_hz: np.ndarray
     power_w: np.ndarray

@@ -12,7 +12,8 @@ from aptevs_flwr.road.channels.shannon import Shannon
 from aptevs_flwr.road.own_traffic import Adapted
 from aptevs_flwr.road.traffic import RingRoad, StraightRoad, Traffic
 from aptevs_flwr.settings import plugins
-from aptevs_flwr.settings.schema import OwnTraffic, PoissonTraffic, RingTraffic, Settings
+from aptevs_flwr.settings.schema import Settings
+from aptevs_flwr.settings.world import OwnTraffic, PoissonTraffic, RingTraffic
 from aptevs_flwr.support.errors import InputError, blame
 
 REFERENCE_SEED = 38901  # for what must not depend on a run's own

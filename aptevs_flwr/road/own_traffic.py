@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from aptevs_flwr.road import traffic
 from aptevs_flwr.road.traffic import Motion
 from aptevs_flwr.settings import plugins
-from aptevs_flwr.settings.schema import OwnTraffic
+from aptevs_flwr.settings.world import OwnTraffic
 from aptevs_flwr.support.errors import InputError, blame
 
 _MOMENT_S = 0.1
@@ -15,7 +16,8 @@ _MOMENT_S = 0.1
 class Traffic:
     """Its answers must follow from their arguments alone, since times are asked in any order."""
 
-    vehicles: int | None = None  # the size of a closed fleet, whose numbers start at 0
+    vehicles: int | None = None
+    """The size of a closed fleet, whose numbers start at 0."""
 
     def present(self, time_s: float) -> Any:
         """The numbers of the vehicles on the road; by default, the whole closed fleet."""
@@ -28,7 +30,9 @@ class Traffic:
         raise NotImplementedError("a Traffic needs a position_m(vehicles, time_s) method")
 
 
-class Adapted:
+class Adapted(traffic.Traffic):
+    """Works out from a user's positions all else that the road asks of its traffic."""
+
     def __init__(self, settings: OwnTraffic, seed: int) -> None:
         self.own = plugins.build("traffic", settings, seed=seed)
         if not isinstance(self.own, Traffic):

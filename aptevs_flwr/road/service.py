@@ -22,7 +22,8 @@ from aptevs_flwr.road.fleet import (
 )
 from aptevs_flwr.road.layout import built_channel, fleet_size, lay_out, names_of, tracks_of
 from aptevs_flwr.road.views import NOBODY, Charges, Grants, RoadFacts, Senders, Sent, Vehicles
-from aptevs_flwr.settings.schema import FEWEST_SAMPLES, Settings
+from aptevs_flwr.settings.learning import FEWEST_SAMPLES
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError, blame
 
 _JUST_AFTER_S = 1e-6
@@ -36,21 +37,27 @@ _RADIO_KEYS = (
 class RoadAccess(Protocol):
     """The service as the cloud uses it, in its own process or over HTTP."""
 
-    def facts(self) -> RoadFacts: ...
+    def facts(self) -> RoadFacts:
+        """What stays fixed during the run."""
 
-    def connected(self, edges: Sequence[int], time_s: float) -> Vehicles: ...
+    def connected(self, edges: Sequence[int], time_s: float) -> Vehicles:
+        """The vehicles in these edges' cells at this time."""
 
     def charge(
         self, edges: Sequence[int], grants: Grants, time_s: float, slot: int, others: Senders
-    ) -> Charges: ...
+    ) -> Charges:
+        """The time and the energy of fits that start now, while `others` are on the air."""
 
     def send(
         self, edges: Sequence[int], senders: Senders, bits: np.ndarray, others: Senders
-    ) -> Sent: ...
+    ) -> Sent:
+        """How uploads of so many bits end, while `others` are on the air."""
 
-    def may_return(self, vehicles: np.ndarray, time_s: float) -> np.ndarray: ...
+    def may_return(self, vehicles: np.ndarray, time_s: float) -> np.ndarray:
+        """For each vehicle, whether it can be on the road at this time or later."""
 
-    def names(self, vehicles: np.ndarray) -> list[str]: ...
+    def names(self, vehicles: np.ndarray) -> list[str]:
+        """As the tables show these vehicles' numbers."""
 
 
 def _check_duration(duration_s: Any, what: str, keys: str) -> None:
@@ -61,7 +68,7 @@ def _check_duration(duration_s: Any, what: str, keys: str) -> None:
         )
 
 
-class RoadService:
+class RoadService(RoadAccess):
     """It keeps no state. `settings.model` must hold the model's bits and cycles per sample."""
 
     def __init__(self, settings: Settings) -> None:

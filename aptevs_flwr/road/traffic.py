@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from aptevs_flwr.road.cells import seconds_for
-from aptevs_flwr.settings.schema import MAX_CROSSING_S, PoissonTraffic, RingTraffic, Road
+from aptevs_flwr.settings.world import MAX_CROSSING_S, PoissonTraffic, RingTraffic, Road
 from aptevs_flwr.support.seeding import stream
 
 
@@ -23,12 +23,16 @@ class Motion(NamedTuple):
 
 
 class Traffic(Protocol):
+    """What the road asks of its vehicles. Times may come in any order."""
+
     def present(self, time_s: float) -> np.ndarray:
         """The numbers of the vehicles on the road, in rising order."""
 
-    def motion(self, vehicles: np.ndarray, time_s: np.ndarray | float) -> Motion: ...
+    def motion(self, vehicles: np.ndarray, time_s: np.ndarray | float) -> Motion:
+        """Where each vehicle is at its time, and how it moves."""
 
-    def names(self, vehicles: np.ndarray) -> list[str]: ...
+    def names(self, vehicles: np.ndarray) -> list[str]:
+        """As the tables show these vehicles' numbers."""
 
     def time_on_road_s(self, xy_m: np.ndarray, velocity_mps: np.ndarray) -> np.ndarray:
         """When the road ends at this velocity, as far as a map tells."""
@@ -42,7 +46,7 @@ def truncated_speeds(quantile: np.ndarray, mean_mps: float, std_mps: float) -> n
     return mean_mps + std_mps * ndtri(ndtr(-2) + quantile * (ndtr(2) - ndtr(-2)))
 
 
-class StraightRoad:
+class StraightRoad(Traffic):
     """Poisson arrivals at x = 0, drawn a minute at a time.
 
     Minutes before time 0 exist too, which starts the road in steady state. A vehicle's number
@@ -134,7 +138,7 @@ class StraightRoad:
         return np.isin(vehicles, self.present(time_s))
 
 
-class RingRoad:
+class RingRoad(Traffic):
     """A closed fleet on the straight road, whose end joins its start."""
 
     def __init__(self, settings: RingTraffic, road: Road, seed: int) -> None:

@@ -26,6 +26,7 @@ class Table:
         return type(self)(**columns)
 
     def joined(self, other: Self) -> Self:
+        """Its rows, and then those of `other`."""
         return type(self)(**{k: np.concatenate([v, vars(other)[k]]) for k, v in vars(self).items()})
 
 
@@ -34,28 +35,51 @@ class Vehicles(Table):
     """Connected vehicles, in order of edge: only what they can report of the present."""
 
     vehicle: np.ndarray
+    """Its number, which stays the same during the run."""
     edge: np.ndarray
+    """The edge that it is connected to, from 0."""
     speed_mps: np.ndarray
-    time_left_s: np.ndarray  # in scheduled coverage, if it keeps its velocity
-    snr_hz: np.ndarray  # h·P/N0 from path loss alone; divide by the bandwidth for the SNR
+    """Its speed now."""
+    time_left_s: np.ndarray
+    """In scheduled coverage if it keeps its velocity, and at most 600."""
+    snr_hz: np.ndarray
+    """h·P/N0, from path loss alone. Divide it by a bandwidth for the SNR."""
     power_w: np.ndarray
-    compute_s: np.ndarray  # one fit at full frequency
+    """The most that it can send with."""
+    compute_s: np.ndarray
+    """The time of one fit at full frequency."""
     compute_j: np.ndarray
+    """The energy of that fit."""
     samples: np.ndarray
-    zone: np.ndarray  # the edge nearest to where it entered
-    label_shares: np.ndarray | None = None  # (vehicles, classes), with fleet.reveal_labels
-    crossing_m: np.ndarray = _ABSENT  # its whole path through its cell, if straight; 0 if it stands
+    """How many it holds."""
+    zone: np.ndarray
+    """The edge nearest to where it entered."""
+    label_shares: np.ndarray | None = None
+    """A row with each class's share, if `fleet.reveal_labels` is set."""
+    crossing_m: np.ndarray = _ABSENT
+    """Its whole path through its cell, if that is straight; 0 if it stands."""
     x_m: np.ndarray = _ABSENT
+    """Its position."""
     y_m: np.ndarray = _ABSENT
-    heading_rad: np.ndarray = _ABSENT  # anticlockwise from the x axis
-    next_edge: np.ndarray = _ABSENT  # if it keeps its velocity; -1 for none
-    steps: np.ndarray = _ABSENT  # the local steps that the settings give it
-    last_chosen_s: np.ndarray = _ABSENT  # these four are NaN until known
+    """Its position."""
+    heading_rad: np.ndarray = _ABSENT
+    """Anticlockwise from the x axis."""
+    next_edge: np.ndarray = _ABSENT
+    """Whose cell it enters next if it keeps its velocity; -1 for none."""
+    steps: np.ndarray = _ABSENT
+    """The local steps that the settings give it."""
+    last_chosen_s: np.ndarray = _ABSENT
+    """When it last began a fit. This and the next three are NaN until known."""
     last_loss: np.ndarray = _ABSENT
+    """The training loss of its last merged update."""
     update_norm: np.ndarray = _ABSENT
+    """The Euclidean norm of that update's change."""
     last_verdict: np.ndarray = _ABSENT
-    setup_s: np.ndarray = _ABSENT  # the part of `compute_s` that does not grow with the steps
-    battery_j: np.ndarray = _ABSENT  # what is left; infinite without a limit
+    """What a rule last said of it."""
+    setup_s: np.ndarray = _ABSENT
+    """The part of `compute_s` that does not grow with the steps."""
+    battery_j: np.ndarray = _ABSENT
+    """What it has left; infinite without a limit."""
 
     def __post_init__(self) -> None:
         for column in vars(self).values():
@@ -160,10 +184,15 @@ class RoadFacts:
 
     @property
     def reference_delay_s(self) -> float:
+        """Of the reference round, from which the prices follow.
+
+        It is played when first asked for.
+        """
         return self._reference()[0]
 
     @property
     def reference_energy_j(self) -> float:
+        """Of the same round."""
         return self._reference()[1]
 
 

@@ -13,13 +13,14 @@ class RunProgress:
 
     @contextmanager
     def showing(self, settings: Settings, path: Path) -> Iterator[None]:
+        """Lasts as long as the run plays rounds."""
         yield
 
     def show_round(self, row: dict[str, Any], total_cost: float) -> None:
-        pass
+        """With its row of rounds.csv."""
 
     def show_note(self, text: str) -> None:
-        pass
+        """Something that the user should know."""
 
     def show_summary(self, path: Path) -> None:
-        pass
+        """Of the run that has finished in this folder."""

@@ -17,7 +17,8 @@ _LIMIT = 100.0  # far beyond the paper's range, which is near 0..1
 class Agent(JointScheduler):
     """Override any of the first five methods. `select` and `allocate` may read `self.action`."""
 
-    action: Any = None  # of this round
+    action: Any = None
+    """That of this round."""
     steered = False  # by an environment, which then sets `action`
     _policy: StoredPolicy | None = None
     sb3_file: str | None = None
@@ -26,19 +27,24 @@ class Agent(JointScheduler):
         self.sb3_file = sb3_file
 
     def observation_space(self) -> spaces.Space:
+        """Of what `observe` returns."""
         return spaces.Box(0, _LIMIT, (STATE_SIZE + 1,), np.float32)
 
     def action_space(self) -> spaces.Space:
+        """Of what `act` takes."""
         return spaces.MultiDiscrete([self.scenario.max_m, self.scenario.max_n])
 
     def observe(self, observation: Observation) -> Any:
+        """What the agent sees: by default AptEVS's state, and then the accuracy."""
         state = np.append(state_vector(observation, self.scenario), observation.accuracy)
         return state.clip(0, _LIMIT).astype(np.float32)
 
     def act(self, observation: Observation, action: Any) -> Decision | tuple[int, int]:
+        """The round that an action means. By default it holds M and N, each less one."""
         return int(action[0]) + 1, int(action[1]) + 1
 
     def reward(self, feedback: Feedback) -> float:
+        """For a finished round: by default, minus its cost."""
         return -feedback.cost
 
     def policy(self, seen: Any) -> Any:

@@ -14,13 +14,21 @@ from aptevs_flwr.support.packing import register_record
 
 @dataclass(frozen=True, kw_only=True)
 class Grant:
-    """What vehicles may use: in each part, one number for all, one for each, or None as usual."""
+    """What vehicles may use.
+
+    Each part is one number for all, one for each, or None for the default.
+    """
 
     bandwidth_hz: ArrayLike | None = None
+    """Together at most `band_hz` at each edge. By default the `bandwidth` policy shares that."""
     power_w: ArrayLike | None = None
+    """Above 0, and at most the vehicle's own, which is the default."""
     cpu_share: ArrayLike | None = None
+    """Of the full frequency, in (0, 1]. By default the `frequency` policy sets it."""
     steps: ArrayLike | None = None
-    bits: ArrayLike | None = None  # for each number of the update
+    """A whole number of local steps, from 1 to 100,000."""
+    bits: ArrayLike | None = None
+    """For each number of the update, from 2 to 32. By default the codec's own."""
 
 
 class Estimate(NamedTuple):
@@ -33,6 +41,7 @@ class Estimate(NamedTuple):
 
     @property
     def total_s(self) -> np.ndarray:
+        """From the start of the download to the end of the upload."""
         return self.download_s + self.compute_s + self.upload_s
 
 
@@ -41,24 +50,45 @@ class Scenario:
     """What the cloud knows before the first round. It holds no seed."""
 
     max_m: int
+    """How many edges there are."""
     max_n: int
+    """How many vehicles can work at once at one edge."""
     edge_rounds: int
+    """κ1, as configured."""
     spacing_m: float
-    bandwidth_hz: float  # of one edge
+    """Between edges."""
+    bandwidth_hz: float
+    """Of one edge."""
     upload_deadline_s: float | None
+    """A longer transfer is lost."""
     model_bits: float
+    """Z, the size of the model that is charged."""
     cycles_per_sample: float
+    """C, what a vehicle's processor needs to train on one sample."""
     prices: Prices
+    """`prices.cost(adc, delay_s, energy_j)` is what such a round costs."""
     adc_base: float
+    """Ξ, how steeply the accuracy deviation cost rises below the target."""
     stop: Stop
+    """The stop rule's settings, such as `stop.target`."""
     road: RoadFacts
-    upload_bits: float = 0.0  # of an update, unless a grant sets its bits
-    round_length: float = 1.0  # of a round of `edge_rounds`, as its ADC is charged
-    estimate: Any = None  # called with vehicles and a grant, it returns an Estimate
-    sets_steps: bool = True  # whether a grant may; a user's app runs its own loop
-    block_hz: float = 0.0  # if not 0, grants are rounded to whole blocks of this width
-    multicast: bool = False  # whether vehicles that start together share one download
-    reports_losses: bool = True  # under privacy, no vehicle does
+    """It has `sites_m`, and `backhaul_s` and `backhaul_j` for one edge's upload to the cloud."""
+    upload_bits: float = 0.0
+    """Of an update after compression, unless a grant sets its bits."""
+    round_length: float = 1.0
+    """Of a round of `edge_rounds`, as its accuracy deviation is charged."""
+    estimate: Any = None
+    """`estimate(vehicles, grant)` has each one's `download_s`, `compute_s`, `upload_s`, `total_s`
+    and `energy_j`.
+    """
+    sets_steps: bool = True
+    """Whether a grant may. A user's app runs its own loop."""
+    block_hz: float = 0.0
+    """If it is not 0, grants are rounded to whole blocks of this width."""
+    multicast: bool = False
+    """Whether vehicles that start together share one download."""
+    reports_losses: bool = True
+    """Under privacy, no vehicle does."""
 
 
 @dataclass(frozen=True)
@@ -66,18 +96,28 @@ class Observation:
     """The road and the model before a cloud round; statistics are of the connected vehicles."""
 
     round: int
+    """The coming one, from 1."""
     time_s: float
+    """Simulated, since the run began."""
     accuracy: float
+    """The score that steers the run, from 0 to 1."""
     loss: float
-    connected: np.ndarray  # per edge
+    """The last training loss or, where vehicles report none, the test's."""
+    connected: np.ndarray
+    """How many vehicles each edge has."""
     arrival_rate: float
+    """λ, in vehicles a second."""
     speed_mean: float
+    """In m/s, as is `speed_std`."""
     speed_std: float
     samples_mean: float
+    """Of the samples on a vehicle, as is `samples_std`."""
     samples_std: float
     skew_mean: float
+    """Of how far a vehicle's labels are from an even mix, as is `skew_std`."""
     skew_std: float
     vehicles: Vehicles
+    """All that are connected."""
 
 
 @dataclass(frozen=True)
@@ -119,13 +159,20 @@ class Feedback:
     """A finished round. `uploads` has the columns of uploads.csv, and `number`, the vehicle's."""
 
     decision: Decision
+    """As it was carried out."""
     adc: float
+    """The accuracy deviation that was charged."""
     delay_s: float
+    """The round's simulated time."""
     energy_j: float
+    """Of its vehicles and its backhaul."""
     cost: float
+    """Of these three, at the run's prices."""
     uploads: dict[str, np.ndarray]
     before: Observation
+    """What the scheduler was shown."""
     after: Observation
+    """What it will be shown next."""
 
 
 class Component:
@@ -146,23 +193,36 @@ class Component:
         return {name: value for name, value in vars(self).items() if name != "scenario"}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Goes on from what `state_dict` returned."""
         vars(self).update(state)
 
 
 class Scheduler(Component):
-    phase = ""  # recorded with each decision
+    """Chooses how many edges and vehicles take part in each cloud round.
+
+    It has `self.scenario` and a seeded generator `self.rng`, from `start()` on. After each round,
+    `learn(feedback)` is called. A checkpoint keeps every attribute.
+    """
+
+    phase = ""
+    """Recorded with each decision."""
 
     def decide(self, observation: Observation) -> Decision | tuple[int, int]:
+        """M from 1 to `scenario.max_m`, and N from 1 to `scenario.max_n`."""
         raise NotImplementedError("a Scheduler needs a decide(observation) method")
 
 
 class Selection(Component):
+    """Chooses which vehicles fill an edge's seats. It is set up and taught as a `Scheduler` is."""
+
     def select(self, vehicles: Vehicles, n: int) -> Any:
         """The rows of the vehicles that train in this edge round: at most n of each edge."""
         raise NotImplementedError("a Selection needs a select(vehicles, n) method")
 
 
 class Allocation(Component):
+    """Gives each vehicle that starts its `Grant`. It is set up and taught as a `Scheduler` is."""
+
     def allocate(self, vehicles: Vehicles, band_hz: np.ndarray) -> Grant:
         """For vehicles that start now. `band_hz` is what each one's edge has to give out."""
         return Grant()
@@ -173,12 +233,16 @@ class JointScheduler(Scheduler, Selection, Allocation):
 
 
 class Bandwidth(Component):
+    """Shares an edge's band, where the grant leaves that open."""
+
     def share(self, vehicles: Vehicles) -> Any:
         """A positive weight for each vehicle; each edge divides its band in proportion."""
         raise NotImplementedError("a Bandwidth needs a share(vehicles) method")
 
 
 class Frequency(Component):
+    """Sets each vehicle's CPU frequency, where the grant leaves that open."""
+
     def pace(self, vehicles: Vehicles, bandwidth_hz: np.ndarray) -> Any:
         """The share of its full CPU frequency, in (0, 1], at which each vehicle trains."""
         raise NotImplementedError("a Frequency needs a pace(vehicles, bandwidth_hz) method")

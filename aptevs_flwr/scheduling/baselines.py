@@ -16,14 +16,8 @@ from aptevs_flwr.scheduling.base import (
     Scenario,
     Scheduler,
 )
-from aptevs_flwr.settings.schema import (
-    MAX_EDGE_ROUNDS,
-    Count,
-    Fraction,
-    Positive,
-    Section,
-    validate,
-)
+from aptevs_flwr.settings.base import Count, Fraction, Positive, Section, validate
+from aptevs_flwr.settings.learning import MAX_EDGE_ROUNDS
 from aptevs_flwr.support.errors import InputError
 
 
@@ -44,6 +38,8 @@ def _all_edges(share: float, observation: Observation, scenario: Scenario) -> tu
 
 
 class Fixed(Scheduler):
+    """The same M and N in every round."""
+
     def __init__(self, m: int, n: int) -> None:
         validate(_Arguments, {"m": m, "n": n}, "scheduler")
         self.m = m

@@ -17,6 +17,7 @@ class Batteries:
         self.spent_j: dict[int, float] = {}  # in the finished rounds
 
     def left_j(self, vehicles: np.ndarray, also_spent_j: Mapping[int, float]) -> np.ndarray:
+        """For each vehicle, once it has spent `also_spent_j` too; infinite without a limit."""
         if not self.is_limited:
             return np.full(len(vehicles), math.inf)
         spent_j = [self.spent_j.get(v, 0) + also_spent_j.get(v, 0) for v in vehicles.tolist()]
@@ -24,6 +25,7 @@ class Batteries:
         return np.where(left_j > _EMPTY_SHARE * self.capacity_j, left_j, 0)
 
     def draw(self, amounts_j: Iterable[tuple[int, float]]) -> None:
+        """Takes pairs of a vehicle's number and the joules that it has spent."""
         for vehicle, energy_j in amounts_j if self.is_limited else ():
             self.spent_j[vehicle] = self.spent_j.get(vehicle, 0) + energy_j
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from aptevs_flwr.scheduling.base import Decision, Scenario
-from aptevs_flwr.settings.schema import MAX_EDGE_ROUNDS
+from aptevs_flwr.settings.learning import MAX_EDGE_ROUNDS
 from aptevs_flwr.support.errors import RunError
 
 

@@ -76,6 +76,8 @@ def _arrival_rate(vehicles: Vehicles, edges: int) -> float:
 
 
 class Dispatcher:
+    """Stands between the plug-ins and the road, so that they see nothing but the present."""
+
     def __init__(
         self,
         settings: Settings,
@@ -108,6 +110,7 @@ class Dispatcher:
 
     @property
     def phase(self) -> str:
+        """The scheduler's name for its present phase, or empty."""
         return str(self.parts["scheduler"].phase)
 
     def _label_shares(self, vehicles: Vehicles) -> np.ndarray:
@@ -126,6 +129,7 @@ class Dispatcher:
         return replace(found, label_shares=shares, battery_j=left_j, **history)
 
     def observe(self, number: int, time_s: float, accuracy: float, loss: float) -> Observation:
+        """What the scheduler is shown before the round with this number."""
         edges = self.scenario.max_m
         found = self.road.connected(range(edges), time_s)
         self.history.note_connected(found.vehicle, time_s)
@@ -206,9 +210,11 @@ class Dispatcher:
             return None if answers["scheduler"] is None else float(answers["scheduler"])
 
     def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint keeps, as plain data."""
         return {key: part.state_dict() for key, part in self.parts.items()}
 
     def check_state_is_plain(self) -> None:
+        """Refuses a plug-in whose state no checkpoint could hold."""
         for key, state in self.state_dict().items():
             try:
                 pack(state)
@@ -219,6 +225,7 @@ class Dispatcher:
                 ) from None
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Goes on from what `state_dict` returned."""
         for key, part in self.parts.items():
             if key in state:  # format 1 knows no allocation and no timing
                 with blame(key):

@@ -11,7 +11,8 @@ from aptevs_flwr.road.channels.blocks import in_whole_blocks
 from aptevs_flwr.road.fleet import charged_samples
 from aptevs_flwr.road.views import Grants, Vehicles
 from aptevs_flwr.scheduling.base import Estimate, Grant
-from aptevs_flwr.settings.schema import Settings, Train
+from aptevs_flwr.settings.learning import Train
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import RunError, blame
 
 MAX_STEPS = 100_000
@@ -66,7 +67,7 @@ class Estimator:
                 equipped, band_hz, power_share, cautious
             )
             download_s = self._download_s(equipped, band_hz) * framing
-        bits = self.size(_given(grant.bits, self.size.usual_bits)) * framing
+        bits = self.size(_given(grant.bits, self.size.default_bits)) * framing
         upload_s = bits / np.maximum(rate_bps, _SLOWEST_BPS)
         energy_j = equipped.compute_j * pace**2 + power_w * upload_s + self.receive_w * download_s
         return Estimate(equipped.compute_s / pace, upload_s, energy_j, download_s)
@@ -189,11 +190,14 @@ class Granter:
         size = self.estimator.size
         equipped = self.estimator.equipped(vehicles, grant)
         given_hz: Any = grant.bandwidth_hz
-        given_hz = self._shared_hz(equipped, band_hz) if given_hz is None else given_hz
+        if given_hz is None:
+            given_hz = self._shared_hz(equipped, band_hz)
         if block_hz := self.estimator.channel.cell_band.block_hz:
             given_hz = in_whole_blocks(given_hz, vehicles.edge, block_hz)
-        pace: Any = self._pace(equipped, given_hz) if grant.cpu_share is None else grant.cpu_share
-        bits = _given(grant.bits, np.full(len(vehicles), size.usual_bits))
+        pace: Any = grant.cpu_share
+        if pace is None:
+            pace = self._pace(equipped, given_hz)
+        bits = _given(grant.bits, np.full(len(vehicles), size.default_bits))
         steps = _given(grant.steps, vehicles.steps)
         grants = Grants(
             vehicle=vehicles.vehicle,

@@ -38,14 +38,17 @@ class History:
         self._entries: dict[int, _Entry] = {}
 
     def of(self, vehicles: np.ndarray) -> dict[str, np.ndarray]:
+        """The columns of `Vehicles` that come from the past."""
         entries = [self._entries.get(number, _STRANGER) for number in vehicles.tolist()]
         return {key: np.array([getattr(entry, key) for entry in entries]) for key in _SHOWN}
 
     def note_chosen(self, vehicles: np.ndarray, time_s: float) -> None:
+        """These vehicles begin a fit."""
         for number in vehicles.tolist():
             self._entries.setdefault(number, _Entry(time_s)).last_chosen_s = time_s
 
     def note_merged(self, reports: Iterable[tuple[int, Report]]) -> None:
+        """Takes pairs of a vehicle's number and the report of its merged update."""
         for number, report in reports:
             if entry := self._entries.get(number):
                 entry.last_loss = report.loss
@@ -54,15 +57,18 @@ class History:
                     entry.last_verdict = report.verdict
 
     def note_connected(self, vehicles: np.ndarray, time_s: float) -> None:
+        """These are in reach now. It forgets those that have long not been."""
         for number in self._entries.keys() & vehicles.tolist():
             self._entries[number].seen_s = time_s
         self._entries = {k: e for k, e in self._entries.items() if e.seen_s >= time_s - HORIZON_S}
 
     def state_dict(self) -> dict[str, np.ndarray]:
+        """What a checkpoint keeps, as plain data."""
         numbers = np.array(list(self._entries), np.int64)
         seen_s = np.array([entry.seen_s for entry in self._entries.values()])
         return {"number": numbers, "seen_s": seen_s} | self.of(numbers)
 
     def load_state_dict(self, state: dict[str, np.ndarray]) -> None:
+        """Goes on from what `state_dict` returned."""
         rows = zip(*(column.tolist() for column in state.values()), strict=True)
         self._entries = {number: _Entry(*rest) for number, *rest in rows}

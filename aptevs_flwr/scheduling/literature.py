@@ -9,15 +9,8 @@ from pydantic import Field
 from aptevs_flwr.road.views import Vehicles
 from aptevs_flwr.scheduling.base import Feedback, Grant, Selection
 from aptevs_flwr.scheduling.planner.levers import even_bandwidth_hz
-from aptevs_flwr.settings.schema import (
-    UNCOVERED,
-    Count,
-    Fraction,
-    NonNegative,
-    Positive,
-    Section,
-    validate,
-)
+from aptevs_flwr.settings.base import Count, Fraction, NonNegative, Positive, Section, validate
+from aptevs_flwr.settings.schema import UNCOVERED
 from aptevs_flwr.support.errors import InputError
 
 

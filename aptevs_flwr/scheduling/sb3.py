@@ -21,6 +21,8 @@ def _widths(weights: dict[str, torch.Tensor], net: str) -> list[int]:
 
 
 class StoredPolicy:
+    """Call it with an observation, and it returns the likeliest action."""
+
     def __init__(self, path: Path, seen: spaces.Space, actions: spaces.Space) -> None:
         try:
             from stable_baselines3.common import policies

@@ -6,7 +6,7 @@ from aptevs_flwr.road.views import Vehicles
 from aptevs_flwr.scheduling.base import Grant, JointScheduler
 from aptevs_flwr.scheduling.baselines import FpEVS
 from aptevs_flwr.scheduling.planner.levers import even_bandwidth_hz
-from aptevs_flwr.settings.schema import NonNegative, Positive, Section, validate
+from aptevs_flwr.settings.base import NonNegative, Positive, Section, validate
 
 _FORGET_AFTER = 1000  # selections
 
@@ -17,6 +17,8 @@ class _Arguments(Section):
 
 
 class VremFl(FpEVS, JointScheduler):
+    """Prefers vehicles that will be quick, and those that have long not been chosen."""
+
     def __init__(self, share: float, fairness: float, step_share: float) -> None:
         super().__init__(share)
         validate(_Arguments, {"fairness": fairness, "step_share": step_share}, "scheduler")

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from aptevs_flwr.settings import flower_project
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.settings.data_formats import data_format
 from aptevs_flwr.settings.hydra import CONF, read_yaml
 from aptevs_flwr.settings.request import Request
-from aptevs_flwr.settings.schema import Settings, flatten
+from aptevs_flwr.settings.schema import Settings
 
 GROUPS = {path.name for path in CONF.iterdir() if path.is_dir()} - {"league"}
 PLUGIN_GROUPS = {path.parent.name for path in CONF.glob("*/custom.yaml")}

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from aptevs_flwr.settings import hydra, tabled
+from aptevs_flwr.settings.base import flatten, validate
 from aptevs_flwr.settings.choices import GROUPS, OWN_CODE, with_choices
 from aptevs_flwr.settings.files import with_method
 from aptevs_flwr.settings.request import PATH_KEYS, Request, literal
-from aptevs_flwr.settings.schema import Settings, flatten, validate
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError
 
 _IMPLIES = "implies"

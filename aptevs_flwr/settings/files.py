@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from aptevs_flwr.settings import tabled
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.settings.choices import shipped
 from aptevs_flwr.settings.hydra import read_yaml
 from aptevs_flwr.settings.request import PATH_KEYS, Request
-from aptevs_flwr.settings.schema import flatten
 from aptevs_flwr.support.errors import InputError
 
 

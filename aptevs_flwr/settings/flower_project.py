@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from aptevs_flwr.settings.schema import flatten
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.support.errors import InputError
 
 FILE = "pyproject.toml"
@@ -13,6 +13,8 @@ FILE = "pyproject.toml"
 
 @dataclass(frozen=True, kw_only=True)
 class FlowerProject:
+    """Its two apps as `module:name`, and its run config under dotted keys."""
+
     client_app: str | None = None
     server_app: str | None = None
     run_config: dict[str, Any] = field(default_factory=dict)

@@ -6,15 +6,17 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-from aptevs_flwr.settings.schema import Settings, flatten
+from aptevs_flwr.settings.base import flatten
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.settings.uses import Argument, Use
 
 
-def _sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
+def sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    """The sections that a field of this type may hold."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for part in get_args(annotation):
-        yield from _sections_in(part)
+        yield from sections_in(part)
 
 
 def _declarations(section: type[BaseModel], prefix: str) -> Iterator[tuple[str, Use]]:
@@ -25,7 +27,7 @@ def _declarations(section: type[BaseModel], prefix: str) -> Iterator[tuple[str, 
                 yield key, mark
             elif isinstance(mark, Argument):
                 yield f"{key}.{mark.name}", mark.use
-        for inner in _sections_in(field.annotation):
+        for inner in sections_in(field.annotation):
             yield from _declarations(inner, f"{key}.")
 
 

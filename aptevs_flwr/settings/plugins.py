@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from aptevs_flwr.settings.schema import Plugin, problems_in, validate
+from aptevs_flwr.settings.base import Plugin, problems_in, validate
 from aptevs_flwr.support import offline
 from aptevs_flwr.support.errors import InputError, describe
 

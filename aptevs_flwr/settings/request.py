@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from aptevs_flwr.settings import hydra, keys, tabled
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.settings.ranges import Choices, Interval, Range
-from aptevs_flwr.settings.schema import flatten
 from aptevs_flwr.settings.uses import Use
 from aptevs_flwr.support.errors import InputError
 

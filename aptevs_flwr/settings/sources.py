@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from aptevs_flwr.settings import flower_project
-from aptevs_flwr.settings.schema import flatten
+from aptevs_flwr.settings.base import flatten
 
 Code = dict[str, dict[str, str]]  # for each key that names code, a digest for each of its files
 

@@ -5,7 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from aptevs_flwr.settings.schema import Road, validate
+from aptevs_flwr.settings.base import validate
+from aptevs_flwr.settings.world import Road
 from aptevs_flwr.support.errors import InputError
 
 KEYS = ("road.sites", "fleet.devices")

@@ -3,9 +3,9 @@
 import csv
 from pathlib import Path
 
+from aptevs_flwr.settings.base import Count, Section, validate
 from aptevs_flwr.settings.hydra import CONF, read_yaml
 from aptevs_flwr.settings.request import Request
-from aptevs_flwr.settings.schema import Count, Section, validate
 from aptevs_flwr.support.errors import InputError
 
 FOLDER = CONF / "league"
@@ -13,12 +13,16 @@ DEFAULT = "highway"
 
 
 class Entrant(Section):
+    """A method of a track: the words of its first trial, and those of its search."""
+
     start: str  # the first trial
     search: str = ""  # ranges, in Hydra's sweep syntax
     ours: bool = False
 
 
 class Track(Section):
+    """One road and one set of terms, on which methods are ranked."""
+
     name: str
     version: Count
     title: str
@@ -38,14 +42,17 @@ class Track(Section):
 
     @property
     def runs_file(self) -> Path:
+        """The stored runs of its tuned methods."""
         return FOLDER / "results" / f"{self.name}_runs.csv"
 
     @property
     def trials_file(self) -> Path:
+        """The stored trials of their searches."""
         return FOLDER / "results" / f"{self.name}_trials.csv"
 
     @property
     def rivals(self) -> list[str]:
+        """The methods that are not ours."""
         return [name for name, entrant in self.methods.items() if not entrant.ours]
 
     def tuned(self) -> dict[str, str]:

@@ -5,8 +5,10 @@ from functools import cache
 from typing import Any
 
 from aptevs_flwr.settings import keys
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.settings.compose import compose
-from aptevs_flwr.settings.schema import BY_VEHICLE, Settings, flatten
+from aptevs_flwr.settings.learning import BY_VEHICLE
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.settings.uses import Use
 
 

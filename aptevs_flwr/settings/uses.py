@@ -5,6 +5,8 @@ from enum import Flag, auto
 
 
 class Use(Flag):
+    """Each key is of one of the first five kinds, and may have any of the other marks."""
+
     # Each key is exactly one of these five.
     METHOD = auto()  # what is being compared
     SCENARIO = auto()  # the world in which it is compared

@@ -243,6 +243,7 @@ class Courier:
         self._news = threading.Condition()
 
     def hand_out(self, state: Any, queue: Queue, nodes: Any, stop: threading.Event) -> None:
+        """In place of the engine's loop that takes messages to its workers."""
         while not stop.is_set():
             with suppress(Empty):
                 node = self.nodes.get(timeout=_WAKE_S)
@@ -250,6 +251,7 @@ class Courier:
                     queue.put(message)
 
     def take_in(self, state: Any, queue: Queue, stop: threading.Event) -> None:
+        """In place of its loop that stores their replies."""
         while not stop.is_set():
             with suppress(Empty):
                 reply = queue.get(timeout=_WAKE_S)
@@ -259,6 +261,7 @@ class Courier:
                     self._news.notify_all()
 
     def pause(self, message_id: str) -> None:
+        """Until this message is answered, but for at most half a second."""
         with self._news:
             self._news.wait_for(lambda: message_id in self._answered, 5 * _WAKE_S)
             self._answered.discard(message_id)
@@ -275,6 +278,7 @@ class ClientAppActor:
     """In place of Flower's, for which each worker would import the whole server side."""
 
     def run(self, load: Callable[[], Any], message: Any, node: str, context: Any) -> tuple:
+        """Has the ClientApp answer one message."""
         return node, load()(message=message, context=context), context
 
 

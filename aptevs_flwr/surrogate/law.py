@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 from scipy import optimize, special
 
-from aptevs_flwr.settings.schema import Fraction, Section
+from aptevs_flwr.settings.base import Fraction, Section
 
 _QUANTILES = np.linspace(0, 1, 101)
 Exponent = Annotated[float, Field(ge=-50, le=50)]
@@ -73,18 +73,23 @@ class Shape(NamedTuple):
         return np.exp(self.tilt) * local / crowd, stays
 
     def log_value(self, work: Any, tilt: Any, merged: Merged) -> Any:
+        """The logarithm of the error or the loss, without noise."""
         untilted = np.exp(self.floor) + np.exp(self.level) * (work + 0.1) ** -np.exp(self.slope)
         tilted = np.log(untilted) + tilt * (work + 1) ** -self.tilt_age
         return tilted + self.per_step * np.log(merged.step_share)
 
 
 class State(NamedTuple):
+    """Where a law stands after some rounds."""
+
     work: float = 0.0
     tilt: float = 0.0
     luck: float = 0.0  # a standard normal number
 
 
 class Law(Section):
+    """A fitted shape, and how real runs scattered around it."""
+
     shape: Shape
     noise: tuple[Exponent, Exponent, Exponent]  # its log, linear in those of the tilt and the work
     residuals: Annotated[tuple[Exponent, ...], Field(min_length=101, max_length=101)]

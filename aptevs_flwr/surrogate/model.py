@@ -13,7 +13,8 @@ from aptevs_flwr.results.loading import Run
 from aptevs_flwr.road import views
 from aptevs_flwr.road.fleet import configured_steps
 from aptevs_flwr.settings import keys
-from aptevs_flwr.settings.schema import Section, Settings, validate
+from aptevs_flwr.settings.base import Section, validate
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.settings.uses import Use
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.surrogate.law import Law, Merged, fitted_law
@@ -23,6 +24,8 @@ _SMALLEST = 1e-4
 
 
 class Surrogate(Section):
+    """The file that `aptevs surrogate` writes."""
+
     kind: Literal["surrogate"]
     format: Literal[1]
     problem: dict[str, Any]
@@ -33,6 +36,7 @@ class Surrogate(Section):
     loss: Law
 
     def check_fits(self, settings: Settings) -> None:
+        """Refuses settings with another learning problem."""
         now = _problem_of(settings.as_dict())
         if key := keys.first_difference(_problem_of(with_moved_targets(self.problem)), now):
             raise InputError(

@@ -70,6 +70,8 @@ class _Predicted:
 
 
 class SurrogateRun:
+    """An experiment whose accuracy and loss come from the laws."""
+
     def __init__(self, model: Surrogate, real: Experiment, settings: Settings) -> None:
         """`real` is an experiment of the same learning problem, which is only looked at."""
         self.model = model
@@ -79,6 +81,7 @@ class SurrogateRun:
         self._error = self._loss = State()
 
     def play_round(self) -> Row:
+        """Returns its row of rounds.csv."""
         experiment = self.experiment
         settings = self.experiment.settings
         beyond = []

@@ -26,6 +26,8 @@ _BATCH = 256
 
 
 class Episode(NamedTuple):
+    """What one run on the surrogate gives to learn from."""
+
     states: np.ndarray
     pair: tuple[int, int]
     returns: list[float]  # at each set of prices: minus the log of the cost, in reference rounds

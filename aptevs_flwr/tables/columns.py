@@ -21,6 +21,8 @@ POSITIONS = (
 
 
 class Column(NamedTuple):
+    """Its place in the header from 0, its name there, and the unit that the name states."""
+
     place: int
     name: str
     unit: str = ""  # as the header states it, known or not

@@ -23,6 +23,8 @@ _OPENCELLID = "radio mcc net area cell unit lon lat range samples changeable cre
 
 
 class Sites(NamedTuple):
+    """Pairs of x and y, or of longitude and latitude, and in words how they were read."""
+
     places: list[list[float]]
     degrees: bool
     reading: str

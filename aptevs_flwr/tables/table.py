@@ -22,6 +22,8 @@ _STARTS_AS_NUMBER = re.compile(r"\s*[-+.\u2212]?\d")
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
+    """A text or Parquet file whose header has been found."""
+
     path: Path
     max_bytes: int
     header: list[str]  # with the units of a row below it, in brackets
@@ -41,6 +43,7 @@ class Table:
 
     @property
     def listed(self) -> str:
+        """Its columns' names, for a message."""
         return f"{', '.join(filter(None, map(str.strip, self.header))):.300}"
 
     def chunks(
@@ -52,6 +55,7 @@ class Table:
         return self._text_chunks(places, text)
 
     def rows(self, places: Mapping[Any, int], text: Collection[Any] = ()) -> pd.DataFrame:
+        """All of `chunks` as one table."""
         chunks = list(self.chunks(places, text))
         return pd.concat(chunks) if chunks else pd.DataFrame(columns=list(places))
 

@@ -62,6 +62,8 @@ def _needed(events: list[Event], keys: set[int]) -> list[Event]:
 
 
 class Timeline:
+    """Settles all of a round's times and charges, before anything is trained."""
+
     def __init__(self, timing: Timing, dispatcher: Dispatcher) -> None:
         self.timing = timing
         self.dispatcher = dispatcher
@@ -90,16 +92,16 @@ class Timeline:
     def _length(self, playing: Playing) -> float:
         train = self.dispatcher.train
         works = playing.works
-        configured = configured_steps(
-            train, np.array([work.samples for work in works], int)
-        ).tolist()
-        work_of = {
-            work.key: work.steps / steps for work, steps in zip(works, configured, strict=True)
-        }
+        samples = np.array([work.samples for work in works], int)
+        configured = configured_steps(train, samples).tolist()
+        step_shares = {}
+        for work, steps in zip(works, configured, strict=True):
+            step_shares[work.key] = work.steps / steps
         places = list(playing.events.values())
         if playing.cloud_merge:
             places = [[playing.cloud_merge]]
-        return length.in_edge_rounds(places, work_of, playing.edge_rounds) / train.edge_rounds
+        edge_rounds = length.in_edge_rounds(places, step_shares, playing.edge_rounds)
+        return edge_rounds / train.edge_rounds
 
     def plan(self, decision: Decision) -> Plan:
         """Plays the round, and moves the clock to its end."""
@@ -148,12 +150,14 @@ class Timeline:
         return plan
 
     def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint keeps, as plain data."""
         held = [vars(work) for work in self.held]
         clock = (self.time_s, self.slot)
         spent_j = self.dispatcher.batteries.spent_j
         return {"road": clock, "length": self.length, "held": held, "spent_j": spent_j}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Goes on from what `state_dict` returned."""
         self.time_s, self.slot = state["road"]
         self.length = state["length"]
         self.dispatcher.batteries.spent_j = state["spent_j"]

@@ -38,6 +38,8 @@ class Share:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Merge:
+    """The edge's rule makes its next model of these updates."""
+
     kind: Literal["merge"] = "merge"
     shares: list[Share]
 

@@ -68,9 +68,11 @@ class Playing:
         return [work for each in edges for work in self._open[each].values()]
 
     def under_way(self, edge: int | None = None) -> list[Work]:
+        """The work that has yet to end, for one edge or for all."""
         return [work for work in self._at(edge) if work.end_s > self.time_s]
 
     def arrived(self, edge: int | None = None) -> list[Work]:
+        """The updates that wait to be merged, the earliest first."""
         waiting = [work for work in self._at(edge) if work.end_s <= self.time_s and work.arrives]
         return sorted(waiting, key=lambda work: work.end_s)
 
@@ -139,6 +141,7 @@ class Playing:
         self._batch = []
 
     def end_instant(self) -> None:
+        """Turns the starts of this instant into one `Train` event for each edge."""
         self.begin()
         fits: dict[int, list[PlannedFit]] = {}
         for work in self.works[len(self.works) - len(self._begun) :]:
@@ -151,6 +154,9 @@ class Playing:
         self._has_started = False
 
     def wait(self, pick: Callable[[list[float]], float], limit_s: float) -> None:
+        """Moves the clock to the end that `pick` takes of those under way, but by at most
+        `limit_s`.
+        """
         if not limit_s >= 0:
             raise ValueError(f"cannot wait for {limit_s} s")
         if self.time_s + limit_s > self.time_s:
@@ -166,11 +172,13 @@ class Playing:
             del self._open[work.merging_edge][work.key]
 
     def cut_off(self, works: Sequence[Work]) -> None:
+        """Ends this work now, as late."""
         self._close(works, self.under_way(), "cut off", "is under way")
         for work in works:
             work.stop(self.time_s, views.LATE)
 
     def merge(self, edge: int, works: Sequence[Work], weights: Sequence[float] | None) -> None:
+        """Adds a `Merge` event, after which the edge's other work is one merge staler."""
         weights = [1.0] * len(works) if weights is None else list(map(float, weights))
         if len(weights) != len(works) or not all(0 <= weight <= 1 for weight in weights):
             raise ValueError("a merge takes one weight from 0 to 1 for each update")
@@ -181,6 +189,7 @@ class Playing:
                 work.staleness += work.key not in self._begun
 
     def merge_at_cloud(self, works: Sequence[Work]) -> None:
+        """Sends each update over its edge's backhaul, one after another."""
         if self.cloud_merge:
             raise ValueError("a round has one merge at the cloud")
         self.end_instant()

@@ -84,26 +84,32 @@ class Round:
 
     @property
     def edges(self) -> tuple[int, ...]:
+        """Those that the scheduler chose."""
         return self._playing.edges
 
     @property
     def edge_rounds(self) -> int:
+        """As the scheduler decided, or as configured."""
         return self._playing.edge_rounds
 
     @property
     def deadline_s(self) -> float | None:
+        """The scheduler's, if it set one."""
         return self._playing.deadline_s
 
     @property
     def time_s(self) -> float:
+        """The clock, since the run began."""
         return self._playing.time_s
 
     @property
     def idle_s(self) -> float:
+        """How long a wait lasts if nothing is under way."""
         return self._playing.idle_s
 
     @property
     def turns(self) -> float:
+        """So far in this round. Filling all of one edge's seats is one turn."""
         self._playing.begin()
         return self._playing.turns
 

@@ -6,16 +6,24 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from aptevs_flwr.scheduling.base import Component
-from aptevs_flwr.settings.schema import Count, NonNegative, Positive, Section, validate
+from aptevs_flwr.settings.base import Count, NonNegative, Positive, Section, validate
 from aptevs_flwr.timeline.round import Round, WorkView
 
 
 class Timing(Component):
-    edges_merge = True  # if not, a round is a single edge round that ends in `merge_at_cloud`
-    merges_changes = False  # if so, a stale update adds its change to the model of the day
+    """Decides when edges start work, wait and merge.
+
+    It is set up and taught as a `Scheduler` is.
+    """
+
+    edges_merge = True
+    """If not, a round is a single edge round that ends in `merge_at_cloud`."""
+    merges_changes = False
+    """If so, a stale update adds its change to the edge's present model."""
     merges_stale_updates = False  # if it is known to, what cannot take them is refused at once
 
     def play(self, round: Round) -> None:
+        """Plays one cloud round. What is neither merged nor lost goes on in the next."""
         raise NotImplementedError("a Timing needs a play(round) method")
 
 

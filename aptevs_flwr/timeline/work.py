@@ -47,21 +47,26 @@ class Work:
 
     @property
     def end_s(self) -> float:
+        """When its upload ends, or it is stopped."""
         return self.start_s + (self.download_s + self.compute_s + self.upload_s)
 
     @property
     def sends_s(self) -> float:
+        """When its upload begins."""
         return self.start_s + self.download_s + self.compute_s
 
     @property
     def arrives(self) -> bool:
+        """Whether its update reaches an edge."""
         return self.outcome in views.ARRIVED
 
     @property
     def compute_j(self) -> float:
+        """The part of its energy that training takes."""
         return self.energy_j - self.power_w * self.upload_s - self.receive_w * self.download_s
 
     def stop(self, time_s: float, outcome: str) -> None:
+        """Ends it at this time. Only what was done by then is charged."""
         vars(self).update(vars(self.between(self.start_s, time_s)), outcome=outcome)
 
     def stop_at(self, limit_j: float) -> bool:

@@ -1,3 +1,4 @@
+# docs/channels.md describes these keys.
 _target_: aptevs_flwr.road.channels.measured.Measured
 name: measured
 file: ???

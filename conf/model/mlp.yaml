@@ -3,6 +3,6 @@ _target_: aptevs_flwr.learning.models.networks.Mlp
 name: mlp
 bits: null
 cycles_per_sample: null
-hidden: 64
+hidden: 64  # The light model's width.
 implies:
   stop.target: ${task.light_target}

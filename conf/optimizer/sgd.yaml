@@ -1,4 +1,4 @@
 _target_: torch.optim.SGD
 name: sgd
-momentum: 0
-weight_decay: 0
+momentum: 0  # As in torch's SGD.
+weight_decay: 0  # As in torch's optimisers.

@@ -1,5 +1,5 @@
 _target_: aptevs_flwr.learning.transforms.privacy.Gaussian
 name: gaussian
-clip: 1
-noise: 1
-delta: 1e-5
+clip: 1  # The largest norm of a change.
+noise: 1  # The deviation of the noise, over the clip.
+delta: 1e-5  # The δ at which ε is stated.

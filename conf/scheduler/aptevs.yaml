@@ -1,7 +1,7 @@
 # Table 5, and our readings where the paper is silent (docs/model.md).
 _target_: aptevs_flwr.scheduling.aptevs.agent.AptEVS
 name: aptevs
-warm_start: null
+warm_start: null  # An AptEVS run's folder or checkpoint, whose network it starts from.
 phases:
   stall_gain: 0.05  # δ
   stalls: 3  # K1

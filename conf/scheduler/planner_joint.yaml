@@ -1,3 +1,3 @@
 _target_: aptevs_flwr.scheduling.planner.joint.JointPlanner
 name: planner_joint
-hold: []  # levers that it leaves as the paper has them
+hold: []  # The levers that it leaves as the paper has them.

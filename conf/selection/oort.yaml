@@ -1,8 +1,8 @@
 _target_: aptevs_flwr.scheduling.literature.UtilitySelection
 name: oort
-explore: 0.9
-explore_decay: 0.98
-explore_min: 0.2
-straggler_penalty: 2
-preferred_quantile: 0.1  # of the times of a fit; slower vehicles are discounted
-pacer_rounds: 20
+explore: 0.9  # The first share of the seats that goes to untried vehicles.
+explore_decay: 0.98  # That share's factor for each round.
+explore_min: 0.2  # Its least value.
+straggler_penalty: 2  # The exponent by which slow vehicles are discounted.
+preferred_quantile: 0.1  # The quantile of the fits' times from which a vehicle is slow.
+pacer_rounds: 20  # The rounds over which the pacer compares losses.

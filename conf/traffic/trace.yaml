@@ -1,3 +1,4 @@
+# docs/files.md describes these keys.
 kind: trace
 file: ???
 coordinates: auto

@@ -12,9 +12,10 @@ from aptevs_flwr.app.cli import main
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.names import full_name
 from aptevs_flwr.settings import keys
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.settings.compose import compose
 from aptevs_flwr.settings.hydra import CONF
-from aptevs_flwr.settings.schema import Settings, flatten
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.settings.unused import notes_on
 from aptevs_flwr.settings.uses import KINDS, Use
 

@@ -115,11 +115,21 @@ def test_beta_follows_the_scenario_alone(channel, settings_of):
     assert beta("road.edges=2") != beta("")
 
 
-@pytest.mark.parametrize("policy", ["bandwidth=balanced", "frequency=full", "selection=random"])
-def test_a_named_policy_wins_over_a_joint_schedulers_own(policy, run):
-    given = "scheduler=planner_joint fleet.cpu_spread=0.8 stop.max_rounds=3"
-    own, named = run(given).uploads, run(f"{given} {policy}").uploads
-    assert not own.equals(named)
-    if policy == "bandwidth=balanced":
-        spread = named.groupby(["round", "edge_round", "edge"]).bandwidth_hz.agg(np.ptp)
-        assert spread.max() > 1
+def test_a_named_policy_wins_over_a_joint_schedulers_own(run):
+    def uploads(policy):
+        return run(
+            f"scheduler=planner_joint fleet.cpu_spread=0.8 stop.max_rounds=3 {policy}"
+        ).uploads
+
+    def uneven_hz(rows):
+        return rows.groupby(["round", "edge_round", "edge"]).bandwidth_hz.agg(np.ptp).max()
+
+    def varying_hz(rows):
+        return rows.groupby("vehicle").cpu_hz.agg(np.ptp).max()
+
+    own = uploads("")
+    assert uneven_hz(own) < 1 < uneven_hz(uploads("bandwidth=balanced"))
+    assert varying_hz(uploads("frequency=full")) == 0 < varying_hz(own)
+    # It prefers processors that suit its plan, and a draw at random takes any.
+    quick, drawn = (uploads(f"frequency=full selection={each}") for each in ("auto", "random"))
+    assert quick.cpu_hz.std() < drawn.cpu_hz.std()

@@ -9,11 +9,11 @@ from omegaconf import OmegaConf
 from support import MOTORWAY
 
 from aptevs_flwr import InputError
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.settings.choices import GROUPS
 from aptevs_flwr.settings.compose import compose
 from aptevs_flwr.settings.hydra import CONF
 from aptevs_flwr.settings.request import Request
-from aptevs_flwr.settings.schema import flatten
 
 PLAIN = {
     group: [

@@ -20,6 +20,8 @@ CUT_OFF = "cut_off"
 
 
 class Outcome(NamedTuple):
+    """A run's totals. Those of its first round tell whether stored results still hold."""
+
     stop_reason: str
     sound: bool  # whether it may be ranked
     rounds: int

@@ -10,10 +10,11 @@ from aptevs_flwr.app import tuner
 from aptevs_flwr.app.league import playing, terms, widening
 from aptevs_flwr.runtimes import launch
 from aptevs_flwr.settings import keys
+from aptevs_flwr.settings.base import flatten
 from aptevs_flwr.settings.choices import GROUPS, value_of
 from aptevs_flwr.settings.ranges import Choices, Interval, Range
 from aptevs_flwr.settings.request import NOTHING, Request
-from aptevs_flwr.settings.schema import Settings, flatten
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.settings.tracks import Track
 from aptevs_flwr.settings.uses import Use
 from aptevs_flwr.support.errors import InputError, RunError
@@ -24,6 +25,8 @@ _UNSEEN = {"train.test_samples": 1}  # the test set has no say, so a trial need 
 
 
 class Trial(NamedTuple):
+    """A row of trials.csv."""
+
     trial: int
     cost: float  # over the tuning seeds; infinite if a run was cut off or cannot be ranked
     settings: str
@@ -146,6 +149,7 @@ class Tuning:
         return "; ".join(notes)
 
     def trials(self) -> Iterator[Trial]:
+        """Plays the track's number of trials, and keeps `best` up to date."""
         for number in range(self.track.trials):
             asked = self._tuner.ask()
             values = {}

@@ -21,16 +21,9 @@ from aptevs_flwr.federation.messages import Config, RecordNames
 from aptevs_flwr.federation.wire import weights_of
 from aptevs_flwr.learning.models.layout import Named, Weights
 from aptevs_flwr.settings import flower_project, plugins
+from aptevs_flwr.settings.base import Count, Plugin, Positive, Section, flatten, validate
 from aptevs_flwr.settings.flower_project import FlowerProject
-from aptevs_flwr.settings.schema import (
-    Count,
-    Plugin,
-    Positive,
-    Section,
-    Settings,
-    flatten,
-    validate,
-)
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support import internals
 from aptevs_flwr.support.errors import InputError, RunError, blame
 from aptevs_flwr.support.internals import recorddict_compat as compat
@@ -72,6 +65,8 @@ class Misshapen(RunError):
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
+    """A client's reply, in the same form for both of Flower's styles."""
+
     arrays: Weights
     samples: float
     metrics: Config
@@ -119,6 +114,8 @@ def _as_client_fn(function: Any) -> Any:
 
 
 class App:
+    """A user's ClientApp or client function, with its project's run config."""
+
     def __init__(self, settings: Settings) -> None:
         self.name = f"vehicle {settings.vehicle.factory}"
         self.options = validate(Options, settings.vehicle.model_extra, "vehicle")
@@ -147,6 +144,7 @@ class App:
         self.run_config = self.project.run_config | flatten(self.options.run_config)
 
     def context(self, vehicle: int, state: bytes | None = None) -> Context:
+        """As Flower would give it to this vehicle, which left `state` at its last call."""
         return Context(
             run_id=0,
             node_id=vehicle + 1,
@@ -248,6 +246,7 @@ class App:
         return self._counted(who, answer)
 
     def evaluate(self, model: Named, config: Config, context: Context, seed: int) -> Answer:
+        """Has the client test these arrays on its own data."""
         who = f"evaluating partition {context.node_config['partition-id']!s}"
         return self._counted(who, self.call(who, seed, self._evaluate, model, config, context))
 

@@ -5,12 +5,16 @@ from typing import Any, NamedTuple
 from aptevs_flwr.federation.apps.client import App
 from aptevs_flwr.federation.apps.server import Server, server_of
 from aptevs_flwr.settings import plugins
-from aptevs_flwr.settings.schema import LIGHT_MODEL, Plugin, Settings
+from aptevs_flwr.settings.base import Plugin
+from aptevs_flwr.settings.learning import LIGHT_MODEL
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.support.seeding import derived_seed
 
 
 class FirstModel(NamedTuple):
+    """The first model as the app `made` it, and its ServerApp if that was asked."""
+
     made: Any  # a model, or its arrays
     server: Server | None  # the app's, where it has a say in the run
 

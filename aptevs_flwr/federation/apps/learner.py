@@ -6,7 +6,7 @@ from aptevs_flwr.federation.apps.client import App
 from aptevs_flwr.federation.apps.first_model import first_model
 from aptevs_flwr.federation.messages import Job
 from aptevs_flwr.federation.private import PrivateArrays
-from aptevs_flwr.federation.problem import FitResult, LocalFit, check_frozen
+from aptevs_flwr.federation.problem import FitResult, Learner, LocalFit, check_frozen
 from aptevs_flwr.learning.data.datasets import Dataset
 from aptevs_flwr.learning.models.layout import Named, Role
 from aptevs_flwr.learning.transforms.chain import Chain
@@ -17,7 +17,9 @@ from aptevs_flwr.support.seeding import derived_seed
 STATE_KEY = "app"  # among what a vehicle remembers
 
 
-class AppLearner:
+class AppLearner(Learner):
+    """Calls the user's client for one vehicle after another."""
+
     def __init__(self, job: Job, chain: Chain, data: Dataset | None) -> None:
         self.app = App(job.settings)
         self.seed = job.settings.seed

@@ -20,13 +20,21 @@ from aptevs_flwr.federation.apps.learner import STATE_KEY
 from aptevs_flwr.federation.apps.server import RoundConfigs, Server, left_out
 from aptevs_flwr.federation.messages import Config, Instruction, Job, RecordNames, Update
 from aptevs_flwr.federation.private import PrivateArrays
-from aptevs_flwr.federation.problem import Labels, Scores, Snapshot, TestedVehicle, UnknownLabels
+from aptevs_flwr.federation.problem import (
+    Labels,
+    Problem,
+    Scores,
+    Snapshot,
+    TestedVehicle,
+    UnknownLabels,
+)
 from aptevs_flwr.federation.rules.mean import ROUND_KEYS
 from aptevs_flwr.learning.evaluation.base import Metrics
 from aptevs_flwr.learning.models.layout import Layout, Named, Role, Weights, digest
 from aptevs_flwr.learning.objectives import Goal
 from aptevs_flwr.settings import plugins
-from aptevs_flwr.settings.schema import UNCOVERED, Plugin, Settings
+from aptevs_flwr.settings.base import Plugin
+from aptevs_flwr.settings.schema import UNCOVERED, Settings
 from aptevs_flwr.support import internals
 from aptevs_flwr.support.errors import InputError, RunError
 from aptevs_flwr.support.packing import pack, unpack
@@ -55,7 +63,9 @@ def _with_loss(found: Metrics) -> Metrics:
     return found | ({"loss": loss_among(found, "loss")} if has_loss else {})
 
 
-class AppProblem:
+class AppProblem(Problem):
+    """Learns what the app is like from a few trial calls before the first round."""
+
     keeps_state = True
 
     def __init__(self, settings: Settings, needs_training_set: bool) -> None:
@@ -76,7 +86,7 @@ class AppProblem:
         self._lay_out(layout.with_private(settings.model.private))
         declared = (app.run_config.get(key) for key in ("lr", "learning-rate", "learning_rate"))
         lr = next(filter(None, declared), None)
-        self._usual_config = {"lr": lr} if lr else {}
+        self._default_config = {"lr": lr} if lr else {}
         self._server = server = first.server or Server()
         has_rule = bool(settings.cloud_rule.factory or settings.edge_rule.factory)
         # A stored run may have a ServerApp that would be refused today.
@@ -121,7 +131,7 @@ class AppProblem:
         return None
 
     def fit_config(self, round: int) -> Config:
-        return self._usual_config | self._configs.of(round) | self.app.options.fit_config
+        return self._default_config | self._configs.of(round) | self.app.options.fit_config
 
     def _evaluate_config(self, round: int) -> Config:
         """Flower tests no client before round 1, so the first model gets that round's."""

@@ -27,7 +27,7 @@ from aptevs_flwr.federation.rules.state import layers_of
 from aptevs_flwr.federation.wire import weights_of
 from aptevs_flwr.learning.models.layout import Named
 from aptevs_flwr.settings import plugins
-from aptevs_flwr.settings.schema import Plugin
+from aptevs_flwr.settings.base import Plugin
 from aptevs_flwr.support import internals
 from aptevs_flwr.support.errors import InputError, RunError
 from aptevs_flwr.support.seeding import derived_seed
@@ -52,10 +52,12 @@ class Server:
 
     @property
     def is_older(self) -> bool:
+        """Whether its strategy is of the API with `FitIns` and `FitRes`."""
         return isinstance(self.strategy, classic.Strategy)
 
     @property
     def tests_only_centrally(self) -> bool:
+        """Whether it has a central test, and asks no client to evaluate."""
         inner = layers_of(self.strategy)[-1]
         return bool(self.evaluate) and getattr(inner, "fraction_evaluate", 1) == 0
 

@@ -15,7 +15,8 @@ from aptevs_flwr.learning.data.shards import Sharding
 from aptevs_flwr.learning.objectives import built_objective
 from aptevs_flwr.road.layout import closed_fleet, tracks_of
 from aptevs_flwr.settings.data_formats import data_format
-from aptevs_flwr.settings.schema import BY_VEHICLE, Settings, Task
+from aptevs_flwr.settings.learning import BY_VEHICLE, Task
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.support.seeding import stream
 

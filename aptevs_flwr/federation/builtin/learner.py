@@ -11,7 +11,7 @@ from aptevs_flwr.federation.aggregation import is_finite
 from aptevs_flwr.federation.builtin import data as sources
 from aptevs_flwr.federation.messages import Job
 from aptevs_flwr.federation.private import PrivateArrays
-from aptevs_flwr.federation.problem import FitResult, LocalFit, check_frozen
+from aptevs_flwr.federation.problem import FitResult, Learner, LocalFit, check_frozen
 from aptevs_flwr.learning.data.datasets import Dataset
 from aptevs_flwr.learning.data.shards import Minibatches, minibatches_of
 from aptevs_flwr.learning.engines.base import Sgd, Trained
@@ -22,7 +22,9 @@ from aptevs_flwr.support.errors import RunError
 from aptevs_flwr.support.seeding import stream
 
 
-class BuiltinLearner:
+class BuiltinLearner(Learner):
+    """Hands fits to the engine, together where they start from the same arrays."""
+
     def __init__(self, job: Job, chain: Chain, data: Dataset | None) -> None:
         self.settings = settings = job.settings
         self.layout = layout = job.layout

@@ -9,7 +9,7 @@ import numpy as np
 from aptevs_flwr.federation.builtin import data
 from aptevs_flwr.federation.messages import Config, Instruction, Job, RecordNames, Update
 from aptevs_flwr.federation.private import PrivateArrays
-from aptevs_flwr.federation.problem import Labels, Scores, Snapshot, TestedVehicle
+from aptevs_flwr.federation.problem import Labels, Problem, Scores, Snapshot, TestedVehicle
 from aptevs_flwr.learning.data import datasets
 from aptevs_flwr.learning.data.base import Data
 from aptevs_flwr.learning.data.partitions import Deal
@@ -20,7 +20,8 @@ from aptevs_flwr.learning.evaluation.evaluator import Evaluator
 from aptevs_flwr.learning.models import networks, tensors
 from aptevs_flwr.learning.models.layout import Layout, Named, Weights, digest
 from aptevs_flwr.learning.objectives import Goal, built_objective
-from aptevs_flwr.settings.schema import LIGHT_MODEL, PAPER_MODEL, Settings
+from aptevs_flwr.settings.learning import LIGHT_MODEL, PAPER_MODEL
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.support.seeding import stream
 from aptevs_flwr.tables.files import understood
@@ -28,7 +29,9 @@ from aptevs_flwr.tables.files import understood
 _SMALL_STEP = 0.001
 
 
-class BuiltinProblem:
+class BuiltinProblem(Problem):
+    """The dataset, the model and the objective that the settings name."""
+
     def __init__(self, settings: Settings, needs_training_set: bool) -> None:
         """A deployment's cloud can do without the training set, unless it must split it."""
         device = networks.pick_device(settings.device, trains_here=not settings.runtime.address)

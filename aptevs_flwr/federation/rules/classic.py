@@ -28,17 +28,23 @@ class _Chosen(SimpleClientManager):
 
 
 class ClassicApi:
+    """Its four methods match those of `MessageApi`."""
+
     record_names = None
 
     def __init__(self, strategy: Strategy) -> None:
         self.strategy = strategy
 
     def id_of(self, client: int) -> int:
+        """The number by which the strategy knows this client."""
         return client
 
     def configure(
         self, evaluating: bool, number: int, default: Instruction, clients: list[int]
     ) -> dict[int, Instruction]:
+        """What the strategy tells each client, to train or to evaluate in the round with this
+        number.
+        """
         configure = self.strategy.configure_evaluate if evaluating else self.strategy.configure_fit
         pairs = configure(number, ndarrays_to_parameters(default.weights), _Chosen(clients))
         models = {id(ins.parameters): ins.parameters for _, ins in pairs}
@@ -51,12 +57,14 @@ class ClassicApi:
         }
 
     def aggregate(self, number: int, results: list[Outcome]) -> tuple[Weights | None, Config]:
+        """The strategy's merged arrays, if it returns any, and its metrics."""
         parameters, metrics = self.strategy.aggregate_fit(number, results, [])
         # By its bytes, which a strategy may have edited in one of the results.
         plain = parameters and Parameters(parameters.tensors, parameters.tensor_type)
         return wire.weights_of(plain) if plain else None, dict(metrics or {})
 
     def aggregate_evaluation(self, number: int, results: dict[int, Update]) -> Config:
+        """What the strategy makes of the clients' tests."""
         done = Status(Code.OK, "")
         replies: Any = [
             (FitProxy(client), EvaluateRes(done, each.loss, int(each.samples), each.metrics))

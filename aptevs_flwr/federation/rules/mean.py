@@ -36,6 +36,7 @@ class Rule:
         self._mean = RunningMean()  # of the merge under way
 
     def instruct(self, default: Instruction, clients: list[int]) -> dict[int, Instruction]:
+        """What each client is sent for its fit. One that is left out does not train."""
         return dict.fromkeys(clients, default)
 
     def preview(self, default: Instruction, clients: list[int]) -> dict[int, Instruction]:
@@ -65,6 +66,7 @@ class Rule:
     def instruct_evaluation(
         self, default: Instruction, clients: list[int]
     ) -> dict[int, Instruction]:
+        """What each of an app's clients is sent to test."""
         return dict.fromkeys(clients, default)
 
     def merge_evaluation(self, results: dict[int, Update]) -> Config:
@@ -72,7 +74,8 @@ class Rule:
         return {}
 
     def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint keeps, as plain data."""
         return {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        pass
+        """Goes on from what `state_dict` returned."""

@@ -67,6 +67,8 @@ def _is_metric(value: Any) -> bool:
 
 
 class MessageApi:
+    """Its four methods match those of `ClassicApi`."""
+
     def __init__(self, strategy: Strategy, names: list[str]) -> None:
         """`names` are those of the arrays that the strategy sees."""
         self.strategy = strategy
@@ -81,6 +83,7 @@ class MessageApi:
         self.written: dict[str, Config] = {"train": {}, "evaluate": {}}
 
     def id_of(self, client: int) -> int:
+        """The node id by which the strategy knows this client."""
         return client + 1
 
     def _record(self, weights: Weights) -> ArrayRecord:
@@ -94,6 +97,9 @@ class MessageApi:
     def configure(
         self, evaluating: bool, number: int, default: Instruction, clients: list[int]
     ) -> dict[int, Instruction]:
+        """What the strategy tells each client, to train or to evaluate in the round with this
+        number.
+        """
         allow_messages()
         kind = "evaluate" if evaluating else "train"
         given = default.config | self.written[kind]
@@ -140,6 +146,7 @@ class MessageApi:
         return replies
 
     def aggregate(self, number: int, results: list[Outcome]) -> tuple[Weights | None, Config]:
+        """The strategy's merged arrays, if it returns any, and its metrics."""
         try:
             merged, record = self.strategy.aggregate_train(number, self._replies(results, None))
         except InconsistentMessageReplies:
@@ -149,5 +156,6 @@ class MessageApi:
         return None if merged is None else self._weights(merged), dict(record or {})
 
     def aggregate_evaluation(self, number: int, results: dict[int, Update]) -> Config:
+        """What the strategy makes of the clients' tests."""
         replies = [self._reply("evaluate", client, {}, each) for client, each in results.items()]
         return dict(self.strategy.aggregate_evaluate(number, replies) or {})

@@ -126,10 +126,12 @@ class Data:
 
     @cached_property
     def digest(self) -> str:
+        """Changes when the data do, so that a resume or a comparison can tell."""
         raise NotImplementedError
 
     @property
     def trial(self) -> Trial:
+        """Runs a module on a few inputs of the right form."""
         return on_zeros(self.shape)
 
     def batch(self, rows: np.ndarray) -> tuple[Any, Any]:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from aptevs_flwr.learning.data import labels, table_columns
 from aptevs_flwr.learning.data.base import BLURRED, Read, Split, is_blurred, without_gaps
-from aptevs_flwr.settings.schema import DataFile
+from aptevs_flwr.settings.learning import DataFile
 from aptevs_flwr.support.seeding import stream
 from aptevs_flwr.tables import files
 from aptevs_flwr.tables.cells import as_text, numbers_of, refuse_first

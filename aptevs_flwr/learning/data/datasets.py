@@ -11,7 +11,7 @@ from numpy.lib import format as npy
 
 from aptevs_flwr.learning.data import sources
 from aptevs_flwr.learning.data.base import BLURRED, Data, Read, Split, class_numbers, is_blurred
-from aptevs_flwr.settings.schema import Task
+from aptevs_flwr.settings.learning import Task
 from aptevs_flwr.support import scratch
 from aptevs_flwr.support.errors import InputError, writing_to
 from aptevs_flwr.support.offline import cache_home
@@ -19,6 +19,8 @@ from aptevs_flwr.support.packing import FORMAT
 
 
 class Dataset(Data):
+    """Samples in one array, which become float32 inputs as they are taken."""
+
     def __init__(
         self,
         samples: np.ndarray,

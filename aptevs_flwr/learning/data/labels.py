@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from aptevs_flwr.learning.data.base import legend, sentinel_among, without_gaps
-from aptevs_flwr.settings.schema import DataFile
+from aptevs_flwr.settings.learning import DataFile
 from aptevs_flwr.tables.cells import as_text, numbers_of, refuse_first
 
 _NO_LABEL = re.compile(

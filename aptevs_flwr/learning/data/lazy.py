@@ -14,7 +14,8 @@ from aptevs_flwr.learning.data.base import Data, Split, Trial, class_numbers
 from aptevs_flwr.learning.data.batches import mapped
 from aptevs_flwr.learning.objectives import Objective
 from aptevs_flwr.settings import plugins
-from aptevs_flwr.settings.schema import Plugin, Task
+from aptevs_flwr.settings.base import Plugin
+from aptevs_flwr.settings.learning import Task
 from aptevs_flwr.support.errors import InputError, RunError, blame
 from aptevs_flwr.support.seeding import global_generators
 
@@ -30,6 +31,8 @@ def _without_doubles(tensor: torch.Tensor) -> torch.Tensor:
 
 
 class LazyDataset(Data):
+    """Holds only the labels, and asks the user's Dataset for each batch."""
+
     def __init__(self, task: Task, split: Split, objective: Objective) -> None:
         self.objective = objective
         self.collate = _stacked

@@ -11,7 +11,7 @@ import numpy as np
 
 from aptevs_flwr.learning.data.base import Data
 from aptevs_flwr.settings import plugins
-from aptevs_flwr.settings.schema import FEWEST_SAMPLES, Partition
+from aptevs_flwr.settings.learning import FEWEST_SAMPLES, Partition
 from aptevs_flwr.support.errors import InputError, describe
 from aptevs_flwr.support.seeding import derived_seed, global_generators, stream
 
@@ -243,6 +243,7 @@ class Deal:
 
     @property
     def sizes(self) -> tuple[int, ...]:
+        """The rows in each shard."""
         return tuple(map(len, self.shards))
 
     def hold_out(self, share: float) -> None:
@@ -254,8 +255,10 @@ class Deal:
             self.held_out.append(rows[is_held])
 
     def label_counts(self, vehicle: int, samples: int, zone: int) -> np.ndarray:
+        """How many of this vehicle's rows are of each class."""
         rows = self.shards[vehicle % len(self.shards)]
         return np.bincount(self._class_of[rows], minlength=self.classes)
 
     def rows(self, by_class: Shards, vehicle: int, samples: int, zone: int) -> np.ndarray:
+        """This vehicle's, as numbers in the training set."""
         return self.shards[vehicle % len(self.shards)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from aptevs_flwr.settings.schema import Partition, Train
+from aptevs_flwr.settings.learning import Partition, Train
 from aptevs_flwr.support.errors import blame
 from aptevs_flwr.support.seeding import stream
 
@@ -23,6 +23,8 @@ def _class_shares(classes: int, place: float, locality: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Sharding:
+    """Draws a shard for any vehicle when it is asked. Two vehicles' shards may overlap."""
+
     partition: Partition
     classes: int
     zones: int

@@ -17,8 +17,9 @@ import numpy as np
 
 from aptevs_flwr.learning.data.base import Read, Split, sentinel_among, without_gaps
 from aptevs_flwr.settings import plugins
+from aptevs_flwr.settings.base import validate
 from aptevs_flwr.settings.data_formats import data_format
-from aptevs_flwr.settings.schema import DataFile, Task, validate
+from aptevs_flwr.settings.learning import DataFile, Task
 from aptevs_flwr.support.errors import InputError, describe
 from aptevs_flwr.support.offline import cache_home
 from aptevs_flwr.support.seeding import global_generators
@@ -45,6 +46,8 @@ _CIFAR_RECORD = 1 + 3 * 32 * 32
 
 
 class Source(NamedTuple):
+    """One split of a dataset, which has been found and not yet read."""
+
     files: list[Path]  # when one of them changes, the cached copy is stale; none if code makes it
     read: Callable[[], Arrays | Read]
 

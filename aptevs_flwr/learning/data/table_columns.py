@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from aptevs_flwr.settings.schema import DataFile
+from aptevs_flwr.settings.learning import DataFile
 from aptevs_flwr.tables import columns
 from aptevs_flwr.tables.cells import as_text, numbers_of, refuse_first
 from aptevs_flwr.tables.table import Table

@@ -11,7 +11,7 @@ from torch.func import functional_call, vmap
 
 from aptevs_flwr.learning.data.datasets import Dataset
 from aptevs_flwr.learning.data.shards import Minibatches
-from aptevs_flwr.learning.engines.base import Sgd, Trained
+from aptevs_flwr.learning.engines.base import Sgd, Trained, Trainer
 from aptevs_flwr.learning.engines.determinism import fix_arithmetic
 from aptevs_flwr.learning.engines.feeds import Feed
 from aptevs_flwr.learning.models import tensors
@@ -46,7 +46,9 @@ def can_batch(module: nn.Module, shape: tuple[int, ...], device: torch.device, b
     return True
 
 
-class BatchedTrainer:
+class BatchedTrainer(Trainer):
+    """Trains fits with equal numbers of rows and steps together, through `torch.func.vmap`."""
+
     def __init__(self, module: nn.Module, data: Dataset, device: torch.device, bf16: bool) -> None:
         fix_arithmetic()
         self.module = module.to(device).train()

@@ -8,7 +8,8 @@ from aptevs_flwr.learning.data.base import Data
 from aptevs_flwr.learning.data.datasets import Dataset
 from aptevs_flwr.learning.engines.base import Trainer
 from aptevs_flwr.learning.models.layout import Named, Role
-from aptevs_flwr.settings.schema import CLASSIFICATION, LIGHT_MODEL, SGD, Settings
+from aptevs_flwr.settings.learning import CLASSIFICATION, LIGHT_MODEL, SGD
+from aptevs_flwr.settings.schema import Settings
 
 # The Gram matrix grows with the square of the shard, and stops paying at about this size.
 _MAX_GRAM_SAMPLES = 800

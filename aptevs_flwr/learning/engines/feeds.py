@@ -24,6 +24,7 @@ class Feed:
         self.inputs = torch.from_numpy(data.inputs(slice(None))).to(device) if resident else None
 
     def shard(self, minibatches: Minibatches) -> tuple[torch.Tensor, torch.Tensor]:
+        """All of a fit's inputs and targets, on the device."""
         if self.inputs is None or minibatches.edit:
             inputs, labels = edited(
                 minibatches, self.data.inputs(minibatches.rows), self.data.labels[minibatches.rows]
@@ -35,17 +36,22 @@ class Feed:
         return self.inputs[rows], self.labels[rows]
 
     def batches(self, minibatches: Minibatches) -> Batches:
+        """A function from a step's slice to its inputs and targets."""
         inputs, labels = self.shard(minibatches)
         order = torch.tensor(minibatches.order, device=self.device)
         return lambda batch: (inputs[order[batch]], labels[order[batch]])
 
 
 class LazyFeed:
+    """From a Dataset that is read a batch at a time."""
+
     def __init__(self, data: Data, device: torch.device) -> None:
         self.data = data
         self.device = device
 
     def batches(self, minibatches: Minibatches) -> Batches:
+        """A function from a step's slice to its inputs and targets."""
+
         def read(batch: slice) -> tuple[Any, Any]:
             pair = self.data.batch(minibatches.rows[minibatches.order[batch]])
             with blame("fit.edit_data"):

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from aptevs_flwr.learning.data.datasets import Dataset
 from aptevs_flwr.learning.data.shards import Minibatches, edited
-from aptevs_flwr.learning.engines.base import Sgd, Trained
+from aptevs_flwr.learning.engines.base import Sgd, Trained, Trainer
 from aptevs_flwr.learning.models.layout import Weights
 from aptevs_flwr.support.errors import RunError
 
@@ -169,7 +169,9 @@ def _descend_with_momentum(
     return loss / len(order)
 
 
-class GramTrainer:
+class GramTrainer(Trainer):
+    """The light model's engine. It needs only NumPy."""
+
     def __init__(
         self, data: Dataset, typical_samples: int, momentum: float = 0, weight_decay: float = 0
     ) -> None:

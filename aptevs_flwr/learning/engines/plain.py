@@ -14,7 +14,7 @@ from torch import nn
 
 from aptevs_flwr.learning.data.base import Data, Trial
 from aptevs_flwr.learning.data.shards import Minibatches
-from aptevs_flwr.learning.engines.base import Sgd, Trained
+from aptevs_flwr.learning.engines.base import Sgd, Trained, Trainer
 from aptevs_flwr.learning.engines.determinism import fix_arithmetic
 from aptevs_flwr.learning.engines.feeds import feed_of
 from aptevs_flwr.learning.engines.fused.blocks import fuse
@@ -22,7 +22,8 @@ from aptevs_flwr.learning.models import networks, tensors
 from aptevs_flwr.learning.models.layout import Weights
 from aptevs_flwr.learning.objectives import built_objective
 from aptevs_flwr.settings import plugins
-from aptevs_flwr.settings.schema import Plugin, Settings
+from aptevs_flwr.settings.base import Plugin
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.support.interrupts import check_interrupt
 from aptevs_flwr.support.seeding import global_generators
@@ -68,7 +69,9 @@ def built_optimizer(plugin: Plugin, parameters: list[Any], lr: float) -> torch.o
     return optimizer
 
 
-class PlainTrainer:
+class PlainTrainer(Trainer):
+    """The usual torch loop. Plain SGD takes its step by hand, which is quicker."""
+
     def __init__(
         self, module: nn.Module, data: Data, device: torch.device, settings: Settings
     ) -> None:
@@ -140,7 +143,8 @@ class PlainTrainer:
 def _plain_step(
     parameters: list[Any], anchors: list[Any], offsets: list[Any], sgd: Sgd, loss_of: Any
 ) -> torch.Tensor:
-    gradients = torch.autograd.grad(loss := loss_of(), parameters, materialize_grads=True)
+    loss = loss_of()
+    gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
     with torch.no_grad():
         for parameter, anchor in zip(parameters, anchors, strict=False):
             parameter.lerp_(anchor, sgd.lr * sgd.proximal_mu)
@@ -166,7 +170,8 @@ def _optimizer_step(
         pull = sum(
             (p - anchor).square().sum() for p, anchor in zip(parameters, anchors, strict=False)
         )
-        (total := losses[-1] + sgd.proximal_mu / 2 * pull).backward()
+        total = losses[-1] + sgd.proximal_mu / 2 * pull
+        total.backward()
         return total
 
     optimizer.step(closure)

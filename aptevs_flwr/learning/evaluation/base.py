@@ -23,12 +23,16 @@ class Tests(Protocol):
 
 
 class Evaluation:
+    """Chooses which tests are run after each round. Name yours as `evaluation=module.Class`."""
+
     def measure(self, tests: Tests) -> Metrics:
         """It must include `examination.metric`, which then steers the run."""
         raise NotImplementedError("an Evaluation needs a measure(examination) method")
 
 
 class Central(Evaluation):
+    """The cloud's model on the test set."""
+
     def measure(self, tests: Tests) -> Metrics:
         return tests.of_cloud()
 

@@ -36,6 +36,8 @@ def _chunk_size(module: nn.Module, device: torch.device) -> int:
 
 
 class Evaluator:
+    """For fixed rows. Call it with a model's arrays, and it returns the metrics."""
+
     def __init__(
         self,
         module: nn.Module,

@@ -18,11 +18,18 @@ Named = dict[str, np.ndarray]
 
 
 class Role(StrEnum):
-    TRAINED = "trained"  # sent, compressed, charged, and merged by the rule
-    BUFFER = "buffer"  # such as BatchNorm's statistics: sent whole, charged and merged
-    FROZEN = "frozen"  # every vehicle has it already, so it is never sent or charged
-    PRIVATE = "private"  # it stays on the vehicle, so it is never sent or charged
-    AUXILIARY = "auxiliary"  # a transform's own: sent, compressed, charged and averaged
+    """What becomes of one of a model's arrays."""
+
+    TRAINED = "trained"
+    """Sent, compressed, charged, and merged by the rule."""
+    BUFFER = "buffer"
+    """Such as BatchNorm's statistics: sent whole, charged and merged."""
+    FROZEN = "frozen"
+    """Every vehicle has it already, so it is never sent or charged."""
+    PRIVATE = "private"
+    """It stays on the vehicle, so it is never sent or charged."""
+    AUXILIARY = "auxiliary"
+    """A transform's own: sent, compressed, charged and averaged."""
 
 
 _SENT = (Role.TRAINED, Role.BUFFER, Role.AUXILIARY)
@@ -30,6 +37,8 @@ _SENT = (Role.TRAINED, Role.BUFFER, Role.AUXILIARY)
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
+    """One array of a model, without its values."""
+
     name: str
     role: Role
     shape: tuple[int, ...]
@@ -40,18 +49,22 @@ class Entry:
 
     @classmethod
     def of(cls, name: str, array: np.ndarray, role: Role, tied_to: str | None = None) -> Self:
+        """The entry that describes this array."""
         return cls(name=name, role=role, shape=array.shape, dtype=array.dtype.name, tied_to=tied_to)
 
     @property
     def is_sent(self) -> bool:
+        """Whether messages hold it. A tied array goes under its first name alone."""
         return self.role in _SENT and not self.tied_to
 
     @property
     def count(self) -> int:
+        """Of its numbers."""
         return math.prod(self.shape)
 
     @property
     def bits(self) -> int:
+        """Its size in the model's own type."""
         if self.narrow_type:
             return (8 if self.narrow_type.startswith("float8") else 16) * self.count
         return 8 * np.dtype(self.dtype).itemsize * self.count
@@ -68,18 +81,22 @@ class Layout:
 
     @cached_property
     def sent(self) -> list[Entry]:
+        """The entries of the arrays in a message, in their order."""
         return [entry for entry in self.entries if entry.is_sent]
 
     @property
     def names(self) -> list[str]:
+        """Of the arrays in a message."""
         return [entry.name for entry in self.sent]
 
     @cached_property
     def dtypes(self) -> list[np.dtype]:
+        """Of the arrays in a message."""
         return [np.dtype(entry.dtype) for entry in self.sent]
 
     @cached_property
     def trained(self) -> list[bool]:
+        """For each array in a message, whether gradients move it."""
         return [entry.role is Role.TRAINED for entry in self.sent]
 
     @cached_property
@@ -92,9 +109,11 @@ class Layout:
         return [place for place, entry in enumerate(self.sent) if entry.role in roles]
 
     def named(self, role: Role) -> list[str]:
+        """The names of all arrays with this role, whether or not they are sent."""
         return [entry.name for entry in self.entries if entry.role is role and not entry.tied_to]
 
     def bits(self, *roles: Role) -> int:
+        """The size of the sent arrays with these roles."""
         return sum(self.sent[place].bits for place in self.places(*roles))
 
     @property
@@ -109,13 +128,16 @@ class Layout:
         return [entry for entry in self.entries if entry.role in roles and not entry.tied_to]
 
     def count(self, *roles: Role) -> int:
+        """The numbers in the sent arrays with these roles."""
         return sum(self.sent[place].count for place in self.places(*roles))
 
     def fits(self, weights: Weights) -> bool:
+        """Whether these arrays have the shapes and the types of a message."""
         expected = [(entry.shape, entry.dtype) for entry in self.sent]
         return [(array.shape, array.dtype.name) for array in weights] == expected
 
     def with_auxiliary(self, arrays: Mapping[str, np.ndarray]) -> Self:
+        """With the transforms' own arrays at its end."""
         added = (Entry.of(name, array, Role.AUXILIARY) for name, array in arrays.items())
         return replace(self, entries=(*self.entries, *added))
 
@@ -132,6 +154,7 @@ class Layout:
         return {name for name, first in first_names.items() if first in found}
 
     def with_private(self, patterns: Sequence[str]) -> Self:
+        """With the arrays that match these patterns kept on the vehicle."""
         names = self.matching("model.private", patterns)
         entries = tuple(
             replace(e, role=Role.PRIVATE) if e.name in names and e.role is not Role.FROZEN else e
@@ -153,10 +176,12 @@ class Layout:
         return replace(self, entries=tuple(entries))
 
     def fitted_from(self, weights: Weights, private: Mapping[str, np.ndarray]) -> Weights:
+        """The arrays that an engine takes, from a message's and a vehicle's private ones."""
         known = {**dict(zip(self.names, weights, strict=False)), **private}
         return [known[entry.name] for entry in self.fitted]
 
     def weights_in(self, model: Mapping[str, np.ndarray]) -> Weights:
+        """Of a whole model's arrays, those that are sent."""
         return [model[entry.name] for entry in self.sent[: self.model_length]]
 
     def whole(self, weights: Weights, unsent: Mapping[str, np.ndarray]) -> Named:

@@ -14,7 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from aptevs_flwr.learning.data.base import Data, Trial, on_zeros
 from aptevs_flwr.learning.models.tensors import copy_of, mark_moving
 from aptevs_flwr.settings import plugins
-from aptevs_flwr.settings.schema import Model
+from aptevs_flwr.settings.learning import Model
 from aptevs_flwr.support.errors import InputError, describe
 from aptevs_flwr.support.seeding import derived_seed, global_generators
 
@@ -23,6 +23,8 @@ CYCLES_PER_FLOP = 867_804 / 8_482_304
 
 
 class Mlp(nn.Sequential):
+    """The light model, which has one hidden layer."""
+
     def __init__(self, shape: Sequence[int], classes: int, hidden: int) -> None:
         if hidden < 1:
             raise InputError("model.hidden must be at least 1")

@@ -29,6 +29,7 @@ class Attackers:
         return stream(self.seed, "attackers").permutation(self.fleet_size)
 
     def among(self, vehicles: np.ndarray) -> np.ndarray:
+        """For each of these vehicles' numbers, whether it attacks."""
         if not self.share:
             return np.zeros(len(vehicles), bool)
         if not self.fleet_size:

@@ -26,6 +26,8 @@ Link = Literal["upload", "download"]
 
 
 class Audit:
+    """Sends made-up updates through a spare chain, and compares what survives with the charge."""
+
     def __init__(self, chain: Chain, size: MessageSize, weights: Weights) -> None:
         """`chain` is a spare one, which the made-up fits may disturb."""
         self.chain = chain
@@ -36,7 +38,7 @@ class Audit:
     def findings(self, widths: set[int]) -> list[str]:
         """For uploads at these bits for a value, and for the download."""
         cases: list[tuple[Link, int]] = [("upload", width) for width in sorted(widths)]
-        for case in (cases := [*cases, ("download", self.size.usual_bits)]):
+        for case in (cases := [*cases, ("download", self.size.default_bits)]):
             if case not in self._found:
                 self._found[case] = self._finding(*case)
         return list(filter(None, map(self._found.get, cases)))

@@ -16,23 +16,38 @@ def _alone(make: Callable[[np.random.Generator], Any]) -> Any:
 
 @dataclass(kw_only=True)
 class VehicleFit:
-    """One vehicle's fit, as each transform meets it. docs/transforms.md describes the fields."""
+    """One vehicle's fit, as each transform meets it."""
 
     vehicle: int
+    """Its number."""
     round: int
+    """The cloud round, from 1."""
     layout: Layout
-    start: Weights  # read-only arrays, which other vehicles share
+    """It has the arrays' `names`, and `places(*roles)` for where those with some roles stand."""
+    start: Weights
+    """The arrays that it trains from. They are read-only, since other vehicles share them."""
     config: dict[str, Any]
+    """The fit config, with its `lr`."""
     steps: int
+    """The local steps that it was granted."""
     bits_per_value: int
-    participation: float  # the share of the connected vehicles that work at once
-    classes: int = 0  # of a built-in vehicle's labels
+    """The bits that it was granted for each number of its update."""
+    participation: float
+    """The share of the connected vehicles that work at once."""
+    classes: int = 0
+    """How many a built-in vehicle's labels have."""
     edit_data: DataEdit | None = None
-    gradient_offset: Weights | None = None  # for each trained array, at every step
-    weights: Weights = field(default_factory=list)  # from the end of training on
+    """A function from inputs and targets to those that it trains on."""
+    gradient_offset: Weights | None = None
+    """What is added to each trained array's gradient, at every step."""
+    weights: Weights = field(default_factory=list)
+    """The arrays after training."""
     metrics: dict[str, Any] = field(default_factory=dict)
-    state: Any = None  # what the transform at work left here at this vehicle's last fit
-    sent: Weights = field(default_factory=list)  # `start` as the edge holds it
+    """What it reports. Rules see this, and metrics.csv records it."""
+    state: Any = None
+    """What the transform at work left here at this vehicle's last fit: plain data, or None."""
+    sent: Weights = field(default_factory=list)
+    """`start` as the edge holds it, before any transform."""
     _generator: Callable[[], np.random.Generator] = field(default=np.random.default_rng, repr=False)
     _for_all: Callable[[Any], Any] = field(default=_alone, repr=False)
     _attacks: bool = field(default=False, repr=False)
@@ -51,6 +66,7 @@ class VehicleFit:
         return np.concatenate([(self.weights[i] - self.start[i]).ravel() for i in places])
 
     def set_change(self, places: list[int], change: np.ndarray) -> None:
+        """Sets `weights` at these places to `start` plus this flat array."""
         parts = np.split(change, np.cumsum([self.start[place].size for place in places])[:-1])
         for place, part in zip(places, parts, strict=True):
             start = self.start[place]
@@ -62,19 +78,28 @@ class Size:
     """What a message is charged. Its bits may be arrays, with one value for each vehicle."""
 
     trained_bits: Any
+    """Of the arrays that gradients move."""
     auxiliary_bits: Any
-    other_bits: Any  # buffers, and whatever a transform adds
-    trained_count: float  # of numbers
+    """Of the transforms' own arrays."""
+    other_bits: Any
+    """Of buffers, and of whatever a transform adds. The sum of these three is charged."""
+    trained_count: float
+    """The numbers in the trained arrays of the model that is charged."""
     auxiliary_count: float
-    bits_per_value: np.ndarray  # as granted to each vehicle
+    """The numbers in the auxiliary arrays."""
+    bits_per_value: np.ndarray
+    """As granted to each vehicle."""
 
 
 class Transform:
     """Every process builds its own, so what must last goes into `fit.state`."""
 
-    keeps_state = True  # False spares messages, and forbids `fit.state`
-    steers_training = False  # whether it sets `fit.gradient_offset`
-    edits_data = False  # whether it sets `fit.edit_data`
+    keeps_state = True
+    """False spares messages, and forbids `fit.state`."""
+    steers_training = False
+    """Whether it sets `fit.gradient_offset`."""
+    edits_data = False
+    """Whether it sets `fit.edit_data`."""
 
     def check(self, layout: Layout) -> None:
         """Raises an InputError if it cannot work on this model."""
@@ -97,6 +122,7 @@ class Transform:
         return {}
 
     def download_size(self, size: Size) -> Size:
+        """What the model is charged on its way to the vehicle, after this transform."""
         return size
 
     def upload_size(self, size: Size) -> Size:

@@ -48,6 +48,8 @@ def _built(settings: Settings, key: str) -> dict[str, Transform]:
 
 
 class Chain:
+    """The download's codec, correction, attack, user's transforms, privacy and upload's codec."""
+
     def __init__(self, settings: Settings) -> None:
         """It keeps no seed, since policies reach it through their estimates."""
         self.parts = {name: part for key in _KINDS for name, part in _built(settings, key).items()}
@@ -55,11 +57,13 @@ class Chain:
 
     @property
     def codec(self) -> Codec:
+        """That of the upload."""
         assert isinstance(codec := self.parts["compression"], Codec)
         return codec
 
     @property
     def keeps_state(self) -> bool:
+        """Whether any part has vehicles remember something."""
         return any(part.keeps_state for part in self.parts.values())
 
     @property
@@ -73,6 +77,7 @@ class Chain:
         return [name for name, part in self.parts.items() if part.edits_data]
 
     def check(self, layout: Layout) -> None:
+        """Lets each part refuse this model."""
         for name, part in self.parts.items():
             with blame(name):
                 part.check(layout)
@@ -91,6 +96,7 @@ class Chain:
         return columns
 
     def auxiliary(self, layout: Layout, weights: Weights) -> Named:
+        """The first values of all parts' own arrays."""
         found: Named = {}
         for name, part in self.parts.items():
             with blame(name):
@@ -126,6 +132,7 @@ class ChainRun:
         self._generator = partial(_generator, {}, seed, fit.vehicle, slot)
 
     def call(self, hook: Literal["before_fit", "after_fit", "after_upload"]) -> None:
+        """Calls this method of each transform in turn, each with its own state and generator."""
         fit = self.fit
         for name, part in self.parts.items():
             if getattr(type(part), hook) is getattr(Transform, hook):
@@ -201,7 +208,8 @@ class MessageSize:
     model_bits: float
 
     @property
-    def usual_bits(self) -> int:
+    def default_bits(self) -> int:
+        """For each number, where no grant sets them."""
         return self.chain.codec.bits
 
     def _part(self, role: Role) -> tuple[float, float]:
@@ -222,7 +230,7 @@ class MessageSize:
             other_bits=self._part(Role.BUFFER)[0],
             trained_count=trained_count,
             auxiliary_count=auxiliary_count,
-            bits_per_value=np.array(self.usual_bits),
+            bits_per_value=np.array(self.default_bits),
         )
 
     def _after(self, hook: str, plain: Size) -> np.ndarray:
@@ -242,4 +250,5 @@ class MessageSize:
 
     @cached_property
     def download_bits(self) -> float:
+        """Of the model on its way to a vehicle."""
         return float(self._after("download_size", self.plain))

@@ -23,13 +23,17 @@ class Codec(Transform):
     Trained and auxiliary arrays are encoded apart, since their scales differ.
     """
 
-    bits = FULL_BITS  # for each number, unless a grant says otherwise
-    error_feedback = False  # whether a vehicle adds what was lost to its next update
+    bits = FULL_BITS
+    """For each number, unless a grant says otherwise."""
+    error_feedback = False
+    """Whether a vehicle adds what was lost to its next update."""
 
     def is_lossless(self, bits: int) -> bool:
+        """If so, at these bits for each number, `transmit` is not called."""
         return False
 
     def size_bits(self, count: float, bits: np.ndarray) -> Any:
+        """Of a message with `count` numbers, for each vehicle's bits for one number."""
         raise NotImplementedError("a Codec needs a size_bits(count, bits) method")
 
     def transmit(self, change: np.ndarray, bits: int, rng: np.random.Generator) -> np.ndarray:

@@ -11,6 +11,8 @@ _PREFIX = "correction:"
 
 
 class FinishedFit(NamedTuple):
+    """What a correction is told of a fit that has ended."""
+
     start: Weights  # the trainable arrays, before and after
     end: Weights
     steps: int

@@ -8,7 +8,7 @@ from pydantic import Field, validate_call
 
 from aptevs_flwr.learning.models.layout import Layout, Role
 from aptevs_flwr.learning.transforms.base import Transform, VehicleFit
-from aptevs_flwr.settings.schema import NonNegative, Positive
+from aptevs_flwr.settings.base import NonNegative, Positive
 from aptevs_flwr.support.errors import InputError
 
 

@@ -16,6 +16,8 @@ _FRAME_INCHES = 0.65
 
 
 class Standings(NamedTuple):
+    """One track's ranking, as the figure takes it."""
+
     title: str
     table: pd.DataFrame  # a `league_table`
     rival: str

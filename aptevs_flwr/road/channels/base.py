@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from aptevs_flwr.road.cells import Cells
 from aptevs_flwr.road.views import Band, Table, Vehicles
-from aptevs_flwr.settings import schema
+from aptevs_flwr.settings import world
 from aptevs_flwr.support.seeding import uniform
 
 STEP_S = 0.25  # a transfer's rate is worked out this often
@@ -35,6 +35,7 @@ class Links(Table):
 
     @property
     def xy_m(self) -> np.ndarray:
+        """A row of x and y for each link."""
         return np.column_stack([self.x_m, self.y_m])
 
 
@@ -63,21 +64,24 @@ StepRates = Callable[[int, np.ndarray], Step]
 class Channel:
     """Write `rate_bps`. The road sets `settings`, `cells` and `seed` before it calls `start`."""
 
-    settings: schema.Channel
+    settings: world.Channel
     cells: Cells
     seed: int
-    handover_s = 0.0  # how long a change of edge interrupts a transfer
-    downlink = False  # whether the model's way to the vehicle takes time
+    handover_s = 0.0
+    """How long a change of edge interrupts a transfer."""
+    downlink = False
+    """Whether the model's way to the vehicle takes time."""
     interference = False  # whether a rate depends on who else is sending
     most_bps_per_hz = math.inf  # that any link can reach
     most_power_w = math.inf  # that any vehicle may send with
     notes: tuple[str, ...] = ()
 
     def start(self) -> None:
-        pass
+        """Called once, before any rate is asked for."""
 
     @property
     def cell_band(self) -> Band:
+        """What each edge has to give out."""
         return Band(hz=self.settings.band_hz, seats=self.settings.blocks)
 
     def uniform(self, name: str, *index: ArrayLike) -> np.ndarray:
@@ -89,6 +93,10 @@ class Channel:
         raise NotImplementedError("a Channel needs a rate_bps(links) method")
 
     def download_bps(self, links: Links) -> Any:
+        """Each link's download rate in bit/s, if `downlink` is set.
+
+        By default it is the upload's.
+        """
         return self.rate_bps(links)
 
     def expected_rate_bps(self, links: Links) -> Any:
@@ -98,6 +106,7 @@ class Channel:
         return np.broadcast_to(self.rate_bps(many), len(many)).reshape(_STRANGERS, -1).mean(axis=0)
 
     def expected_download_bps(self, links: Links) -> Any:
+        """What policies are told to expect of a download, in bit/s."""
         return self.download_bps(links)
 
     def expected_multicast_bps(self, links: Links) -> Any:
@@ -105,9 +114,11 @@ class Channel:
         raise NotImplementedError
 
     def upload_rates(self, block: Block) -> StepRates:
+        """For a few steps of time. Replace it where a rate depends on who else is sending."""
         return _regardless_of_others(self.rate_bps(block.links), block)
 
     def download_rates(self, block: Block) -> StepRates:
+        """As `upload_rates`."""
         return _regardless_of_others(self.download_bps(block.links), block)
 
     def links_of(self, vehicles: Vehicles, bandwidth_hz: Any, power_share: Any = 1) -> Links:
@@ -131,6 +142,9 @@ class Channel:
     def estimated_bps(
         self, vehicles: Vehicles, bandwidth_hz: Any, power_share: Any, cautious: bool
     ) -> Any:
+        """What policies are told to expect of an upload, with this bandwidth and share of full
+        power.
+        """
         return self.expected_rate_bps(self.links_of(vehicles, bandwidth_hz, power_share))
 
     def estimated_upload(
@@ -146,11 +160,13 @@ class Channel:
         return uploads["bits"] / (uploads["upload_s"].clip(1e-9) * uploads["bandwidth_hz"])
 
     def guessed_quality(self, vehicles: Vehicles, rng: np.random.Generator) -> np.ndarray:
+        """Before any upload has been seen."""
         shared_hz = self.cell_band.hz / 2
         expected = self.estimated_bps(vehicles, shared_hz, 1, False) / shared_hz
         return expected * rng.lognormal(0, 0.3, len(vehicles))
 
     def rate_at(self, quality: np.ndarray, bandwidth_hz: np.ndarray) -> np.ndarray:
+        """The rate in bit/s of a link of this quality."""
         return quality.clip(1e-9) * bandwidth_hz
 
 

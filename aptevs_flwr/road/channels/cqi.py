@@ -73,6 +73,7 @@ class Cqi:
         return self.over_fading(10 ** (levels_db / 10)).mean(axis=1)
 
     def over_shadowing(self, mean_sinr: np.ndarray, deviation_db: float) -> np.ndarray:
+        """The mean efficiency in bit/s/Hz, over fading and shadowing with this deviation."""
         if not deviation_db:
             return self.over_fading(mean_sinr)
         return np.interp(10 * np.log10(mean_sinr), _GRID_DB, self._shadowed(deviation_db))

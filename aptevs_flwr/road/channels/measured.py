@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from aptevs_flwr.road.channels.base import Channel, Links
 from aptevs_flwr.road.channels.rate_file import Rates, read_rates
-from aptevs_flwr.settings.schema import Count, Positive, Section, validate
+from aptevs_flwr.settings.base import Count, Positive, Section, validate
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.tables.files import understood
 
@@ -33,6 +33,7 @@ class Measured(Channel):
         self.given = validate(_Arguments, arguments, "channel")
 
     def read(self) -> Rates:
+        """The rates in `channel.file`."""
         given = self.given
         return read_rates(
             Path(given.file), given.column, given.unit, given.where or {}, given.format

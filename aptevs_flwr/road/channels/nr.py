@@ -13,7 +13,7 @@ from aptevs_flwr.road.channels.nr_settings import NrSettings
 from aptevs_flwr.road.channels.propagation import Radio
 from aptevs_flwr.road.link import watts
 from aptevs_flwr.road.views import Band, Vehicles
-from aptevs_flwr.settings.schema import validate
+from aptevs_flwr.settings.base import validate
 
 _MOMENTS_S = (np.arange(5) + 0.5) / 5 * STEP_S - STEP_S / 2  # at which a step's fade is sampled
 _CREEP_MPS = 0.1  # what moves around a parked vehicle still changes its fade
@@ -27,6 +27,8 @@ class _Paths(NamedTuple):
 
 
 class Nr(Channel):
+    """The channel of `nr`, `nr_urban` and `nr_highway`, which differ only in their keys."""
+
     def __init__(self, **arguments: object) -> None:
         self.given = given = validate(NrSettings, arguments, "channel")
         self.handover_s = given.handover_s

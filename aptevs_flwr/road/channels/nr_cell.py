@@ -21,6 +21,8 @@ _USUAL_CLASS_DBM = 23
 
 
 class NrCell:
+    """What the charges and the estimates have in common."""
+
     def __init__(self, given: NrSettings, radio: Radio, cells: Cells) -> None:
         self.given = given
         self.radio = radio
@@ -57,6 +59,7 @@ class NrCell:
         self.is_near = np.isfinite(self.near_m)
 
     def gain(self, loss_db: Any) -> np.ndarray:
+        """As a ratio of powers, with the antennas' gain."""
         return np.exp((self.given.antenna_gain_db - loss_db) * (math.log(10) / 10))
 
     def mean_gain(self, distance_m: np.ndarray) -> np.ndarray:
@@ -69,6 +72,7 @@ class NrCell:
         return watts(self.given.p0_dbm) / _P0_BAND_HZ * gain**-self.given.alpha
 
     def sending_w(self, limit_w: Any, bandwidth_hz: Any, gain: np.ndarray) -> np.ndarray:
+        """The power that a vehicle uses: its limit, or less under power control."""
         if not self.given.power_control:
             return limit_w
         return np.minimum(limit_w, self.controlled_w_hz(gain) * bandwidth_hz)

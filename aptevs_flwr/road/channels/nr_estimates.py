@@ -41,6 +41,7 @@ class RoughEstimates:
         return self._bits(links, power_w_hz, self.cell.radio.noise_w_hz), links.power_w
 
     def download(self, links: Links) -> np.ndarray:
+        """Bits for a symbol."""
         return self._bits(links, self.cell.edge_w_hz, self.cell.vehicle_noise_w_hz)
 
 
@@ -112,6 +113,7 @@ class LocalEstimates:
             yield los, sight.chance, self.cell.gain(sight.loss_db + sight.shadowing_db * _SHADOWS)
 
     def upload(self, links: Links) -> tuple[np.ndarray, np.ndarray]:
+        """Bits for a symbol, and the power while it sends."""
         cell = self.cell
         edge = links.edge
         heard_w_hz = self._heard_w_hz(links)
@@ -135,6 +137,7 @@ class LocalEstimates:
         return cell.edge_w_hz / (cell.vehicle_noise_w_hz + cell.edge_w_hz * heard)
 
     def download(self, links: Links) -> np.ndarray:
+        """Bits for a symbol."""
         neighbours_db = self.cell.radio.mean_loss_db(self._neighbours_m(links))
         ratio = self._download_ratio(links, neighbours_db)
         bits = np.zeros(len(links))

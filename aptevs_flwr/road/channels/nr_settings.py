@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from aptevs_flwr.settings.schema import Count, Fraction, Positive, Section, Spread
+from aptevs_flwr.settings.base import Count, Fraction, Positive, Section, Spread
 
 Decibels = Annotated[float, Field(ge=-100, le=100)]
 
@@ -48,12 +48,15 @@ class NrSettings(Section):
 
     @property
     def uplink_time(self) -> float:
+        """The share of the time in which vehicles send; 1 with a band for each direction."""
         return self.uplink_share or 1
 
     @property
     def downlink_time(self) -> float:
+        """The share of the time in which edges send; 1 with a band for each direction."""
         return 1 - self.uplink_share - self.guard_share if self.uplink_share else 1
 
     @property
     def k_factor(self) -> float:
+        """Rice's K as a ratio; 0 for Rayleigh fading."""
         return 0 if self.rician_k_db is None else 10 ** (self.rician_k_db / 10)

@@ -17,9 +17,11 @@ class Environment:
     decorrelation_m: tuple[float, float]
 
     def losses_db(self, distance_m: np.ndarray, carrier_ghz: float) -> tuple[np.ndarray, ...]:
+        """The path loss in sight, and out of sight."""
         raise NotImplementedError
 
     def los_probability(self, distance_m: np.ndarray) -> np.ndarray:
+        """The chance of a line of sight."""
         raise NotImplementedError
 
 

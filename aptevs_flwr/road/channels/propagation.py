@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from aptevs_flwr.road.channels.pathloss import ENVIRONMENTS
 from aptevs_flwr.road.link import watts
-from aptevs_flwr.settings.schema import Channel
+from aptevs_flwr.settings.world import Channel
 from aptevs_flwr.support.seeding import uniform
 
 _SIGHT_STRETCH_M = 50  # TR 38.901 Table 7.6.3.1-2
@@ -56,6 +56,7 @@ class Radio:
         return np.full(distance_m.shape, float(self.settings.sight == "los"))
 
     def sights(self, distance_m: np.ndarray) -> list[Sight]:
+        """In sight and out of it: the chance, the path loss and the spread of the shadowing."""
         chance = self._los_chance(distance_m)
         losses_db = self.environment.losses_db(distance_m, self.settings.carrier_ghz)
         spreads_db = (0, 0) if self.settings.shadowing == "none" else self.environment.shadowing_db

@@ -25,6 +25,8 @@ _BYTES = re.compile(r"[kKMG]?B(?:/s|ps)|[bB]yte")
 
 
 class Rates(NamedTuple):
+    """The upload rates of a file, and how they were found in it."""
+
     rate_bps: np.ndarray
     xy: np.ndarray | None  # NaN where a row has no fix
     degrees: bool
@@ -32,6 +34,7 @@ class Rates(NamedTuple):
     source: str
 
     def describe(self) -> str:
+        """For the user to check."""
         low, middle, high = np.percentile(self.rate_bps, [0, 50, 100]) / 1e6
         places = "" if self.xy is None else f", at places in {'degrees' if self.degrees else 'm'}"
         return (

@@ -17,6 +17,8 @@ _GUESSED_SHADOWING_DB = 8
 
 
 class Shannon(Channel):
+    """The paper's channel, on which no vehicle hears another."""
+
     def start(self) -> None:
         self.radio = Radio(self.settings, self.seed)
 

@@ -17,6 +17,8 @@ _STEPS_AT_ONCE = 12
 
 
 class Transfer(NamedTuple):
+    """How each of some downloads or uploads went."""
+
     duration_s: np.ndarray
     unsent_bits: np.ndarray  # where the deadline cut it off
     snr_db: np.ndarray  # at its start; NaN if the channel has none
@@ -33,12 +35,14 @@ class Air:
     relays: bool
 
     def serving(self, xy_m: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """The edge that each point talks to: the nearest if it relays, or else its own."""
         if not self.relays:
             return own
         nearest = self.cells.nearest(xy_m)
         return np.where(self.scheduled[nearest], nearest, own)
 
     def block(self, senders: Senders, times_s: np.ndarray) -> Block:
+        """The links of these senders at each of these times."""
         each = senders[np.tile(np.arange(len(senders)), len(times_s))]
         time_s = np.repeat(times_s, len(senders))
         motion = self.traffic.motion(each.vehicle, time_s)

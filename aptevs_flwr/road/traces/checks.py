@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from aptevs_flwr.road.traces.trace import FASTEST_MPS, SPEEDS_AGREE, Trace
-from aptevs_flwr.settings.schema import TraceLayout
+from aptevs_flwr.settings.world import TraceLayout
 from aptevs_flwr.tables import units
 
 _DAY_S = 86_400

@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from aptevs_flwr.road.traffic import Motion
-from aptevs_flwr.settings.schema import Road
+from aptevs_flwr.settings.world import Road
 
 _MAX_WIDTH_M = 60  # of a road, with all its lanes
 _CANDIDATES = 1000

@@ -8,7 +8,7 @@ from typing import Any
 from aptevs_flwr.road.traces import checks, fcd, ns2, table
 from aptevs_flwr.road.traces.samples import MAX_BYTES, MAX_SAMPLES, Samples, given_scales
 from aptevs_flwr.road.traces.trace import Trace
-from aptevs_flwr.settings.schema import TraceLayout
+from aptevs_flwr.settings.world import TraceLayout
 from aptevs_flwr.tables import degrees, files, times
 from aptevs_flwr.tables.table import parquet_file
 

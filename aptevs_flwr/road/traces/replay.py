@@ -9,8 +9,8 @@ from aptevs_flwr.road.cells import NO_EDGE, Cells, check_in_metres
 from aptevs_flwr.road.traces.placement import place_edges
 from aptevs_flwr.road.traces.reading import read_trace
 from aptevs_flwr.road.traces.trace import projected
-from aptevs_flwr.road.traffic import Motion
-from aptevs_flwr.settings.schema import Road, TraceLayout, TraceTraffic
+from aptevs_flwr.road.traffic import Motion, Traffic
+from aptevs_flwr.settings.world import Road, TraceLayout, TraceTraffic
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.tables.files import understood
 
@@ -19,7 +19,7 @@ _RADIUS_SHARE = 0.6
 _SPREAD = 4000
 
 
-class Replay:
+class Replay(Traffic):
     """Each lap of a looped trace brings new vehicles, with data of their own."""
 
     def __init__(self, settings: TraceTraffic) -> None:
@@ -34,6 +34,7 @@ class Replay:
             raise InputError(f"traffic.start_s: the trace lasts {self.trace.duration_s:,g} s")
 
     def cells(self, road: Road) -> Cells:
+        """At the given sites, or else placed where the trace has its traffic."""
         radius_m = road.radius_m or _RADIUS_SHARE * road.spacing_m
         project = partial(projected, self.trace.projection) if self.trace.projection else None
         if not road.sites:
@@ -48,9 +49,11 @@ class Replay:
         return Cells(sites_m, radius_m, 0, project)
 
     def covered_share(self, cells: Cells) -> float:
+        """Of the trace's traffic, the share that some edge reaches."""
         return float((cells.covering(self.trace.spread(_SPREAD).xy_m) != NO_EDGE).mean())
 
     def trace_time_s(self, time_s: np.ndarray | float, lap: np.ndarray | int) -> np.ndarray:
+        """The trace's own time at this time of the run, in this lap from 0."""
         return np.asarray(time_s + self.settings.start_s - lap * self.duration_s)
 
     def present(self, time_s: float) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aptevs_flwr.settings.schema import TraceLayout
+from aptevs_flwr.settings.world import TraceLayout
 from aptevs_flwr.tables import units
 
 MAX_BYTES = 4_000_000_000  # after decompression

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from aptevs_flwr.road.traces.samples import MAX_BYTES, Samples, Source, given_scales
-from aptevs_flwr.settings.schema import TraceLayout
+from aptevs_flwr.settings.world import TraceLayout
 from aptevs_flwr.tables import columns, units
 from aptevs_flwr.tables.cells import as_text, numbers_of, shown
 from aptevs_flwr.tables.columns import Column

@@ -196,9 +196,11 @@ class Trace:
         return np.concatenate([s[(least_s <= s) & (s <= limits.MAX_DURATION_S)] for s in steps_s])
 
     def top_mps(self) -> float:
+        """The highest speed between two samples."""
         return max(np.max(m / s.clip(_TICK_S), initial=0) for m, s in self._steps())
 
     def farthest_m(self) -> float:
+        """The longest way that any vehicle drives."""
         return float(self._odometer_m.max())
 
     def moments_s(self, below_s: float) -> np.ndarray:
@@ -303,6 +305,7 @@ class Trace:
 
     @cached_property
     def driven_mps(self) -> float:
+        """The mean speed that follows from the positions, whatever the file states."""
         metres, seconds = np.sum([(m.sum(dtype=float), s.sum()) for m, s in self._steps()], axis=0)
         return float(metres / seconds) if seconds else 0.0
 
@@ -317,10 +320,12 @@ class Trace:
         return self._xy_m(np.array([complex(x.min(), y.min()), complex(x.max(), y.max())]))
 
     def looks_like_degrees(self) -> bool:
+        """Whether it was read as metres, barely moves, and would fit on the globe."""
         on_earth = (abs(self.bounds_m()) <= (180, 90)).all()
         return bool(not self.projection and on_earth and 0 < self.driven_mps < _CRAWL)
 
     def facts(self) -> dict[str, Any]:
+        """For `aptevs trace --json`."""
         return {
             "vehicles": len(self.names),
             "duration_s": round(self.duration_s, 3),
@@ -329,6 +334,7 @@ class Trace:
         }
 
     def describe(self) -> str:
+        """How it was read and what it holds, for the user to check."""
         facts = self.facts()
         unit = units.name_of(self.source.position_m, units.LENGTH)
         count = len(self.names)

@@ -8,7 +8,9 @@ guess is a prediction of zeros.
 import numpy as np
 
 from aptevs_flwr.road.traces.replay import Replay
-from aptevs_flwr.settings.schema import Settings, Windows, validate
+from aptevs_flwr.settings.base import validate
+from aptevs_flwr.settings.learning import Windows
+from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.support.seeding import uniform
 
@@ -57,6 +59,7 @@ class Tracks:
         return np.array(counts, np.int64) * (self.split[number] == "train")
 
     def rows_of(self, split: str) -> np.ndarray:
+        """The pieces of the vehicles in this split."""
         if not len(rows := np.flatnonzero(self.split[self.owner] == split)):
             seconds = self._steps[-1] * self.shape.step_s
             raise InputError(
@@ -66,6 +69,7 @@ class Tracks:
         return rows
 
     def samples(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The inputs and the targets of these pieces."""
         blocks = [self._block(part) for part in np.array_split(rows, len(rows) // _BLOCK + 1)]
         inputs, targets = map(np.concatenate, zip(*blocks, strict=True))
         return inputs, targets

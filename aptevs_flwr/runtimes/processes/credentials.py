@@ -50,6 +50,8 @@ def generate(folder: Path) -> None:
 
 
 class Credentials:
+    """Read from the folder that `aptevs prepare` made."""
+
     def __init__(self, folder: Path, serves: bool = True) -> None:
         """A vehicle host serves nobody, and needs no key."""
         self.certificate_path = folder / _CERTIFICATE
@@ -74,4 +76,5 @@ class Credentials:
             raise InputError(f"{folder / _SECRET} needs at least {_MIN_SECRET_LENGTH} characters")
 
     def admit(self, offered: object) -> bool:
+        """Whether this is the secret. The time that it takes tells nothing."""
         return hmac.compare_digest(str(offered).encode(), self.secret.encode())

@@ -29,6 +29,8 @@ def _attempt(peers: Peers, proxy: ClientProxy, ins: FitIns, deadline: float) -> 
 
 
 class Edges(Peers):
+    """The edge processes that have joined the cloud, each in one edge's place."""
+
     def __init__(self, credentials: Credentials, count: int, runtime: Runtime) -> None:
         super().__init__(credentials, self._free_place)
         self.runtime = runtime
@@ -49,12 +51,14 @@ class Edges(Peers):
         return next(free, None)
 
     def absent(self) -> set[int]:
+        """Those that have stayed away for longer than `runtime.peer_timeout_s`."""
         with self.changed:
             overdue = time.monotonic() - self.runtime.peer_timeout_s
             away = self.left_at.keys() - self.proxies.keys()
             return {int(name) for name in away if self.left_at[name] < overdue}
 
     def send(self, ins: FitIns) -> FitRes:
+        """To the edge that it names, and again if that dies. Raises PeerAbsent if it stays away."""
         name = str(ins.config["edge"])
         deadline = time.monotonic() + self.runtime.round_timeout_s
         for _ in range(_ATTEMPTS):
@@ -67,10 +71,13 @@ class Edges(Peers):
 
 
 class Hosts(Peers):
+    """The host processes that have joined an edge. Any of them can be any vehicle."""
+
     def __init__(self, credentials: Credentials) -> None:
         super().__init__(credentials, lambda wanted, taken: None if wanted in taken else wanted)
 
     def send(self, ins: FitIns) -> FitRes:
+        """To one host, and again if that dies."""
         runtime = job_from(str(ins.config["job"])).settings.runtime
         deadline = time.monotonic() + runtime.round_timeout_s
 

@@ -17,7 +17,7 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from aptevs_flwr.road.service import RoadService
+from aptevs_flwr.road.service import RoadAccess, RoadService
 from aptevs_flwr.road.views import Charges, Grants, RoadFacts, Senders, Sent, Vehicles
 from aptevs_flwr.runtimes.processes.credentials import HEADER, Credentials
 from aptevs_flwr.settings.schema import Settings
@@ -49,6 +49,8 @@ _CALLS = {
 
 
 class RoadServer(uvicorn.Server):
+    """Answers only those who show the secret."""
+
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
         self._lock = threading.Lock()
@@ -86,7 +88,9 @@ class RoadServer(uvicorn.Server):
             return pack(_CALLS[name](self._road(call["settings"]), call))
 
 
-class RemoteRoad:
+class RemoteRoad(RoadAccess):
+    """Makes each call of the road a request."""
+
     def __init__(self, address: str, credentials: Credentials, settings: Settings) -> None:
         self.address = address
         self.runtime = settings.runtime
@@ -151,5 +155,6 @@ class RemoteRoad:
         return self._call("names", vehicles=vehicles)
 
     def dismiss(self) -> None:
+        """Tells the road's process that the run is over."""
         with suppress(httpx.TransportError):
             self._http.post("/dismiss")

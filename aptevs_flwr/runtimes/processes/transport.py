@@ -89,6 +89,7 @@ class Peers(transport_pb2_grpc.FlowerServiceServicer):
         return join()
 
     def drop(self, proxy: ClientProxy) -> None:
+        """Forgets a client, and notes when it left."""
         with self.changed:
             for name in [name for name, known in self.proxies.items() if known is proxy]:
                 del self.proxies[name]
@@ -97,6 +98,7 @@ class Peers(transport_pb2_grpc.FlowerServiceServicer):
     def wait(
         self, pick: Callable[[dict[str, ClientProxy]], ClientProxy | None], deadline: float
     ) -> ClientProxy | None:
+        """Until `pick` finds a client, or `time.monotonic()` reaches the deadline."""
         with self.changed:
             while not (proxy := pick(self.proxies)) and time.monotonic() < deadline:
                 check_interrupt()

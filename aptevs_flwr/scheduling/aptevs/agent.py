@@ -10,7 +10,7 @@ from aptevs_flwr.scheduling.aptevs.dqn import Dqn, DqnSettings
 from aptevs_flwr.scheduling.aptevs.phases import FTP, ITP, MTP, Action, PhaseRule, structured_action
 from aptevs_flwr.scheduling.aptevs.rewards import Reward
 from aptevs_flwr.scheduling.base import Feedback, Observation, Scenario, Scheduler
-from aptevs_flwr.settings.schema import Count, Fraction, Section, validate
+from aptevs_flwr.settings.base import Count, Fraction, Section, validate
 from aptevs_flwr.support.errors import InputError
 from aptevs_flwr.support.packing import read_stored
 
@@ -19,6 +19,8 @@ _SAVED = ("phase", "epsilon", "stalls", "stable", "best", "last", "floor", "accu
 
 
 class Exploration(Section):
+    """The keys under `scheduler.exploration`."""
+
     phase_aware: bool
     smallest: tuple[Count, Count]
     epsilon: Fraction
@@ -55,6 +57,8 @@ def priorities(actions: np.ndarray, allowed: np.ndarray) -> np.ndarray:
 
 
 class AptEVS(Scheduler):
+    """The paper's scheduler: a DQN over the pairs (M, N), which explores by phase."""
+
     def __init__(
         self,
         phases: dict[str, Any],
@@ -104,6 +108,7 @@ class AptEVS(Scheduler):
 
     @property
     def allowed(self) -> np.ndarray:
+        """For each pair, whether neither its M nor its N lies below the present floor."""
         return np.asarray((self.actions >= self.floor).all(axis=1))
 
     def decide(self, observation: Observation) -> Action:

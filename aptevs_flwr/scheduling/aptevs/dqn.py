@@ -11,10 +11,12 @@ from torch import nn
 from torch.optim.adam import adam
 
 from aptevs_flwr.learning.models.tensors import get_weights, set_weights
-from aptevs_flwr.settings.schema import Count, Positive, Section
+from aptevs_flwr.settings.base import Count, Positive, Section
 
 
 class DqnSettings(Section):
+    """The keys under `scheduler.dqn`."""
+
     hidden: tuple[Count, ...]
     lr: Positive
     discount: Annotated[float, Field(ge=0, lt=1)]
@@ -25,6 +27,8 @@ class DqnSettings(Section):
 
 
 class Dqn:
+    """Estimates the worth of each action in a state."""
+
     def __init__(self, inputs: int, actions: int, settings: DqnSettings, seed: int) -> None:
         self.settings = settings
         with torch.random.fork_rng(devices=[]):
@@ -38,11 +42,13 @@ class Dqn:
         self.updates = 0
 
     def best_action(self, state: np.ndarray, allowed: np.ndarray) -> int:
+        """Among those that are `allowed`."""
         with torch.no_grad():
             values = self.online(torch.from_numpy(state)).numpy()
         return int(np.where(allowed, values, -np.inf).argmax())
 
     def remember(self, state: np.ndarray, action: int, reward: float, after: np.ndarray) -> None:
+        """Adds a step to the replay memory, which then drops its oldest if it is full."""
         self.replay = [*self.replay, (state, action, reward, after)][-self.settings.replay_size :]
 
     def update(self, allowed: np.ndarray, rng: np.random.Generator) -> None:
@@ -82,6 +88,7 @@ class Dqn:
             self.target.load_state_dict(self.online.state_dict())
 
     def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint keeps, as plain data."""
         return {
             "online": get_weights(self.online),
             "target": get_weights(self.target),
@@ -91,6 +98,7 @@ class Dqn:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Goes on from what `state_dict` returned."""
         set_weights(self.online, state["online"])
         set_weights(self.target, state["target"])
         self.moments = [[torch.tensor(array) for array in moment] for moment in state["moments"]]

@@ -1,6 +1,6 @@
 """Leaving the initial phase (Algorithm 2), and exploring during it (Algorithm 3)."""
 
-from aptevs_flwr.settings.schema import Count, Fraction, Section
+from aptevs_flwr.settings.base import Count, Fraction, Section
 
 ITP = "ITP"
 MTP = "MTP"
@@ -10,6 +10,8 @@ Action = tuple[int, int]
 
 
 class PhaseRule(Section):
+    """The keys under `scheduler.phases`."""
+
     stall_gain: Fraction
     stalls: Count
     consecutive_stalls: bool

@@ -11,16 +11,20 @@ from pydantic import Field
 from aptevs_flwr.scheduling.aptevs.agent import STATE_SIZE, state_vector
 from aptevs_flwr.scheduling.aptevs.phases import FTP, Action
 from aptevs_flwr.scheduling.base import Observation, Scenario, Scheduler
-from aptevs_flwr.settings.schema import Count, Fraction, Section, validate
+from aptevs_flwr.settings.base import Count, Fraction, Section, validate
 from aptevs_flwr.support.errors import InputError
 
 
 class Network(Section):
+    """One for prices under which delay has this share of the cost."""
+
     delay_share: Fraction  # of the prices that it was trained at
     layers: Annotated[list[tuple[list[list[float]], list[float]]], Field(min_length=1)]
 
 
 class Networks(Section):
+    """The file that `aptevs pretrain` writes."""
+
     kind: Literal["aptevs networks, trained on a surrogate"]
     format: Literal[1]
     training: dict[str, Any]

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from aptevs_flwr.scheduling.base import Feedback, Scenario
-from aptevs_flwr.settings.schema import Count, Fraction, Section
+from aptevs_flwr.settings.base import Count, Fraction, Section
 
 
 def short_term_adc(accuracy: float, peak: float, base: float) -> float:
@@ -20,6 +20,8 @@ def _reference_cost(scenario: Scenario) -> float:
 
 
 class Reward(Section):
+    """The keys under `scheduler.reward`."""
+
     kind: Literal["short_term", "accuracy", "exponential", "adc", "acar"]
     window: Count
     peak_includes_current: bool

@@ -9,6 +9,8 @@ from aptevs_flwr.support.errors import InputError
 
 
 class Planner(Scheduler):
+    """The scheduler of `planner` and `planner_full`."""
+
     def __init__(self, choose_edges: bool) -> None:
         if not isinstance(choose_edges, bool):
             raise InputError("scheduler.choose_edges is true or false")

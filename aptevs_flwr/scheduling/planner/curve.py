@@ -35,6 +35,8 @@ def _tilt(updates: np.ndarray, skew: np.ndarray | float) -> np.ndarray:
 
 
 class Curve(NamedTuple):
+    """The error as a power of the work done so far."""
+
     level: float
     slope: float
     half: float
@@ -43,6 +45,7 @@ class Curve(NamedTuple):
     work: float  # so far, in rounds with very many updates
 
     def gain(self, updates: np.ndarray) -> np.ndarray:
+        """The work that a merge of so many updates is worth."""
         return _gain(updates, self.half)
 
     def outlook(
@@ -58,6 +61,7 @@ class Curve(NamedTuple):
         return np.exp(best + excess + variance / 2), chance
 
     def work_for(self, log_error: float) -> float:
+        """The work at which the curve reaches the error with this logarithm."""
         return float(np.exp(min((self.level - log_error) / self.slope, 50)))
 
 

@@ -20,7 +20,7 @@ from aptevs_flwr.scheduling.planner.joint_grant import (
 )
 from aptevs_flwr.scheduling.planner.levers import least_penalised, with_uses
 from aptevs_flwr.scheduling.policies import at_random
-from aptevs_flwr.settings.schema import Section, validate
+from aptevs_flwr.settings.base import Section, validate
 
 _SEATS = np.array([1, 2, 3, 4, 6, 9, 14, 20])
 _BITS = (2, 3, 4, 8)
@@ -73,6 +73,8 @@ def _blend(earlier: float, latest: float) -> float:
 
 
 class JointPlanner(JointScheduler):
+    """Chooses the round, the vehicles and their grants together, except the levers in `hold`."""
+
     def __init__(self, hold: list[str]) -> None:
         self.held: list[str] = list(validate(_Arguments, {"hold": hold}, "scheduler").hold)
         self.uses: dict[int, float] = {}
@@ -98,7 +100,7 @@ class JointPlanner(JointScheduler):
         scenario = self.scenario
         edge = vehicles.edge
         seats = np.unique(_SEATS.clip(max=min(scenario.max_n, np.bincount(edge).max())))
-        widths = [scenario.estimate.size.usual_bits] if "bits" in self.held else _BITS
+        widths = [scenario.estimate.size.default_bits] if "bits" in self.held else _BITS
         n, bits = np.array(list(product(seats, widths))).T
         air = on_the_air(vehicles, n, bits, scenario)
         penalties = self._penalty(vehicles, air) * ("vehicles" not in self.held)

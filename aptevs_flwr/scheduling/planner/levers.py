@@ -4,7 +4,7 @@ import numpy as np
 
 from aptevs_flwr.road.views import Vehicles
 from aptevs_flwr.scheduling.base import Bandwidth, Frequency, Grant, Scenario, Selection
-from aptevs_flwr.settings.schema import NonNegative, Section, validate
+from aptevs_flwr.settings.base import NonNegative, Section, validate
 
 SLOWEST_PACE = 0.2
 _MEMORY = 0.85  # how much of a vehicle's use is remembered an edge round later

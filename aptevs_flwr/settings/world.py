@@ -1,0 +1,253 @@
+"""The sections of the settings that describe the traffic, the road, the radio and the fleet."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from aptevs_flwr.settings.base import (
+    Count,
+    Fraction,
+    NonNegative,
+    Plugin,
+    Positive,
+    Section,
+    Spread,
+)
+from aptevs_flwr.settings.uses import Use
+
+MAX_CROSSING_S = 60_000
+MAX_VEHICLES_ON_ROAD = 200_000
+
+
+class TrafficChange(Section):
+    """From `at_s` on, the arrivals and all speeds are scaled."""
+
+    at_s: Positive
+    rate_factor: Annotated[float, Field(ge=0, le=10)]
+    speed_factor: Annotated[float, Field(ge=0.01, le=10)]
+
+
+class PoissonTraffic(Section):
+    """The paper's open road (section 3.2)."""
+
+    kind: Literal["poisson"]
+    arrival_rate: Annotated[float, Field(gt=0, le=100)]
+    """λ, in vehicles a second; at most 100."""
+    speed_mean: Positive
+    """In m/s. It must exceed two deviations."""
+    speed_std: NonNegative
+    """σ, in m/s."""
+    ramp_share: Fraction
+    """The share that enters at the start of a random cell."""
+    changes: tuple[TrafficChange, ...]
+    """Each, as `{at_s:20,rate_factor:3,speed_factor:0.8}`, scales arrivals and speeds from then on.
+    """
+
+    @property
+    def slowest_mps(self) -> float:
+        """Speeds are cut off two deviations from their mean."""
+        return self.speed_mean - 2 * self.speed_std
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.slowest_mps <= 0:
+            raise ValueError(
+                "traffic.speed_mean must exceed twice traffic.speed_std, or vehicles would stand"
+                " still or reverse (Eq. 7)"
+            )
+        times = [change.at_s for change in self.changes]
+        if times != sorted(set(times)):
+            raise ValueError("traffic.changes must be in rising order of at_s")
+        return self
+
+
+class RingTraffic(Section):
+    """A closed fleet on a road whose end joins its start."""
+
+    kind: Literal["ring"]
+    vehicles: Annotated[Count, Field(le=MAX_VEHICLES_ON_ROAD)]
+    """The size of the fleet."""
+    speed_mean: NonNegative
+    speed_std: NonNegative
+
+    @model_validator(mode="after")
+    def _forward(self) -> Self:
+        if self.speed_mean < 2 * self.speed_std:
+            raise ValueError("traffic.speed_mean must be at least twice traffic.speed_std")
+        return self
+
+
+class OwnTraffic(Plugin):
+    """A user's `Traffic` class."""
+
+    kind: Literal["custom"]
+
+
+class TraceColumns(Section):
+    """The names of a trace's columns, where they are not recognised."""
+
+    time: str | None = None
+    id: str | None = None
+    x: str | None = None
+    y: str | None = None
+    speed: str | None = None
+
+
+class TraceUnits(Section):
+    """The units of a trace's columns, where their names state none."""
+
+    time: Literal["s", "ms", "us", "ns", "min", "h", "d"] | None = None
+    position: Literal["m", "mm", "cm", "km", "ft"] | None = None
+    speed: Literal["mps", "kmh", "mph", "knots", "fps"] | None = None
+
+
+class TraceLayout(Section):
+    """What a file may need to be told about itself."""
+
+    coordinates: Literal["auto", "metres", "lonlat", "nmea", "e6", "e7"] = "auto"
+    location: str | None = None
+    header: tuple[str, ...] | None = None
+    columns: TraceColumns = TraceColumns()
+    units: TraceUnits = TraceUnits()
+    frame_rate: Positive | None = None
+    time_format: str | None = None
+    contradictions: Annotated[Literal["refuse", "note"], Use.INCIDENTAL | Use.RESUMABLE] = "refuse"
+
+
+class TraceTraffic(TraceLayout):
+    """Vehicles that follow a file."""
+
+    kind: Literal["trace"]
+    file: Annotated[str, Use.SCENARIO | Use.PATH]
+    """The [trace](roads.md)."""
+    start_s: NonNegative
+    """The time in the trace at which the run begins."""
+    at_end: Annotated[Literal["error", "loop", "stop"], Use.SCENARIO | Use.RESUMABLE]
+    """At the trace's end, the run may `loop` it, `stop`, or end with an `error`."""
+
+
+class Road(Section):
+    """Where the edges stand, and how they reach the cloud."""
+
+    edges: Annotated[Count, Field(le=1000)]
+    """How many there are; at most 1,000."""
+    spacing_m: Positive
+    """The distance between them."""
+    offset_m: NonNegative
+    """Their distance from the road."""
+    sites: Annotated[tuple[tuple[float, float], ...], Field(min_length=1, max_length=1000)] | None
+    """Their [places](roads.md#edges), as `[[x,y],...]` or a file."""
+    # A file of sites is read into `sites` as the settings are composed, so a run needs it no more.
+    sites_box: Annotated[tuple[float, float, float, float] | None, Use.INCIDENTAL] = None
+    """Of [a file's sites](files.md#sites), only those in `[WEST,SOUTH,EAST,NORTH]` are kept."""
+    sites_where: Annotated[dict[str, str] | None, Use.INCIDENTAL] = None
+    """Of a file's sites, only those with these values in these columns are kept."""
+    sites_in: Annotated[Literal["auto", "lonlat", "road"], Use.INCIDENTAL] = "auto"
+    """Whether the sites are in degrees (`lonlat`), or in the `road`'s own metres."""
+    sites_reading: Annotated[str | None, Use.INCIDENTAL] = None
+    """How the file of sites was read. Reading it sets this."""
+    radius_m: Positive | None
+    """How far an edge reaches. By default that follows from the spacing."""
+    handover: Literal["relay", "drop"]
+    """`relay` passes on an upload that ends in another cell, and `drop` loses it."""
+    backhaul_bps: Positive
+    """The rate from an edge to the cloud."""
+    backhaul_power_w: NonNegative
+    """The power of that link."""
+
+    @property
+    def coverage_m(self) -> float:
+        """By default an edge just reaches the ends of its stretch of road."""
+        return self.radius_m or math.hypot(self.spacing_m / 2, self.offset_m)
+
+
+class Channel(Plugin):
+    """Without a `_target_` it is the paper's. The defaults serve channels that need no more."""
+
+    blocks: Annotated[Count, Field(le=1000)]
+    """The resource blocks of an edge, and the largest N unless `channel.seats` sets that."""
+    block_hz: Positive
+    """The width of one block."""
+    upload_deadline_s: Annotated[float, Field(gt=0, le=3600)] | None
+    """A longer transfer is cut off and lost."""
+    noise_dbm_hz: Annotated[float, Field(ge=-400, le=0)] = -174
+    """N0, the noise in one hertz."""
+    noise_figure_db: Annotated[float, Field(ge=0, le=100)] = 0
+    """What the edge's receiver adds to that."""
+    follow_vehicle: bool = True
+    """Whether `paper` and `physical` update the rate every 0.25 s of an upload."""
+    environment: Literal["umi", "uma", "highway"] = "umi"
+    """The model of path loss: `umi`, `uma` or `highway`."""
+    sight: Literal["los", "nlos", "probability"] = "nlos"
+    """`los`, `nlos`, or `probability`, which draws it anew every 50 m."""
+    shadowing: Literal["independent", "correlated", "none"] = "none"
+    """`independent`, `correlated` along the vehicle's path, or `none`."""
+    fading: bool = False
+    """Whether the signal fades."""
+    carrier_ghz: Annotated[float, Field(ge=0.5, le=100)] = 3.5
+    """The carrier's frequency."""
+    protocol_overhead: Annotated[float, Field(ge=0, le=10)] = 0
+    """The share of bits that [headers add](how-to/real-links.md#charge-what-it-finds) to every
+    transfer.
+    """
+
+    @property
+    def band_hz(self) -> float:
+        """All that one edge has."""
+        return self.blocks * self.block_hz
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if (self.follow_vehicle or self.factory) and self.upload_deadline_s is None:
+            raise ValueError("a channel that follows the vehicle needs a channel.upload_deadline_s")
+        if self.model_extra and not self.factory:
+            raise ValueError(f"unknown key channel.{min(self.model_extra)}")
+        return self
+
+
+class Device(Section):
+    """A kind of hardware, as `aptevs profile` measures it."""
+
+    name: str
+    share: NonNegative
+    cpu_hz: Positive  # the charged cycles that it gets through in a second
+    power_w: Positive  # while it trains
+    setup_s: NonNegative = 0  # that each fit takes beyond its steps
+
+
+class Fleet(Section):
+    """What the vehicles hold, and their hardware."""
+
+    samples: Annotated[Count, Use.SCENARIO | Use.LEARNING]
+    """D, the samples on each vehicle."""
+    samples_spread: Annotated[Spread, Use.SCENARIO | Use.LEARNING]
+    """D is uniform within plus or minus this share."""
+    cpu_hz: Positive
+    """The full frequency of each processor."""
+    cpu_spread: Spread
+    """That is uniform within plus or minus this share."""
+    capacitance: Positive
+    """The constant of Eq. 13, from which the energy of a cycle follows."""
+    power_dbm: tuple[float, float]
+    """Transmit power is uniform between these two."""
+    reveal_labels: Annotated[bool, Use.METHOD]
+    """Whether policies see each vehicle's label shares."""
+    devices: Annotated[tuple[Device, ...], Field(min_length=1, max_length=1000)] | None = None
+    """A table of [kinds of hardware](how-to/hardware.md)."""
+    battery_j: Positive | None = None
+    """The energy that each vehicle may spend."""
+    receive_w: NonNegative = 0
+    """The power during a download."""
+    idle_w: NonNegative = 0
+    """The power while an update waits to be merged."""
+    sizes: tuple[int, ...] | None = None  # of disjoint shards; the cloud works them out
+    names: tuple[str, ...] | None = None  # that those shards give to generated vehicles
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if not -50 <= self.power_dbm[0] <= self.power_dbm[1] <= 80:
+            raise ValueError("fleet.power_dbm is [lowest, highest], within -50 to 80")
+        if self.devices and not any(device.share for device in self.devices):
+            raise ValueError("fleet.devices: every share is 0")
+        return self
