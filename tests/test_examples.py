@@ -44,6 +44,12 @@ def changes_only_what_is_learned(run, plain):
     )
 
 
+def spoils_just_the_attackers_data(run, plain):
+    first = run.uploads.query("round == 1 and edge_round == 1").dropna(subset="loss")
+    is_changed = first.loss != plain.uploads.loss[first.index]
+    return is_changed.any() and is_changed.equals(first.attacker == 1)
+
+
 # What each example's docstring promises, beside a plain run of the same vehicles.
 EFFECTS = {
     "my_agent": lambda run, _: (
@@ -54,10 +60,7 @@ EFFECTS = {
         set((32 * sent_bits(run) / sent_bits(plain).max()).round()) == {4, 8}
         and run.uploads.cpu_hz.min() < plain.uploads.cpu_hz.min()
     ),
-    "my_attack": lambda run, plain: (
-        changes_only_what_is_learned(run, plain)
-        and run.uploads.groupby("attacker").loss.mean().diff().iloc[-1] > 0
-    ),
+    "my_attack": spoils_just_the_attackers_data,
     "my_dataset": lambda run, plain: run.summary["inputs"] != plain.summary["inputs"],
     "my_defence": lambda run, _: set(run.uploads.verdict.dropna()) in ({1}, {0, 1}),
     "my_edge_models": lambda run, plain: (

@@ -83,7 +83,7 @@ class Run:
 
     @cached_property
     def progress(self) -> pd.DataFrame:
-        """After each round: the metric as `value`, and the time, energy and uploaded bits so far."""
+        """After each round: the metric as `value`, and the time, energy and sent bits so far."""
         uploads = vars(self).get("uploads")
         rounds = self.rounds
         if uploads is None:  # read without keeping, since a sweep may have thousands

@@ -56,7 +56,7 @@ def is_packed_clock(moments: np.ndarray, refuses_doubt: bool) -> bool:
     is_seamless = len(within) >= 10 and clock_steps[leaps].max() <= within.max() + 1e-6 < 40
     if (is_even or is_seamless) and (has_hours or leaps.sum() > 1):
         return True
-    if not (refuses_doubt and (has_hours or is_even)):
+    if not (refuses_doubt and has_hours):
         return False
     raise ValueError(
         f"its times, from {moments[0]:.0f} on, may be seconds or times of day without colons; set"

@@ -10,6 +10,7 @@ from support import OWN_CODE, results_of
 
 from aptevs_flwr import RunError
 from aptevs_flwr.federation.experiment import Experiment
+from aptevs_flwr.scheduling.planner.joint import JointPlanner
 from benchmarks import referee
 
 CHEAT = f"{OWN_CODE} scheduler=fixed scheduler.m=3 scheduler.n=2"
@@ -115,7 +116,7 @@ def test_beta_follows_the_scenario_alone(channel, settings_of):
     assert beta("road.edges=2") != beta("")
 
 
-def test_a_named_policy_wins_over_a_joint_schedulers_own(run):
+def test_a_named_policy_wins_over_a_joint_schedulers_own(run, monkeypatch):
     def uploads(policy):
         return run(
             f"scheduler=planner_joint fleet.cpu_spread=0.8 stop.max_rounds=3 {policy}"
@@ -130,6 +131,5 @@ def test_a_named_policy_wins_over_a_joint_schedulers_own(run):
     own = uploads("")
     assert uneven_hz(own) < 1 < uneven_hz(uploads("bandwidth=balanced"))
     assert varying_hz(uploads("frequency=full")) == 0 < varying_hz(own)
-    # It prefers processors that suit its plan, and a draw at random takes any.
-    quick, drawn = (uploads(f"frequency=full selection={each}") for each in ("auto", "random"))
-    assert quick.cpu_hz.std() < drawn.cpu_hz.std()
+    monkeypatch.setattr(JointPlanner, "select", lambda *_: [])
+    assert uploads("").empty and not uploads("selection=random").empty

@@ -169,7 +169,6 @@ def test_a_drive_is_read_as_it_was_driven(header, cells, told):
         ("time,x,y", lambda t, m, lat: f"{2 * 10**11 + 10**6 * t},{m},0", "no count since 1970"),
         ("time,x,y", lambda t, m, lat: f"{15 * 10**11 + 10**6 * t},{m},0", "ever passes 0.1 m/s"),
         ("time,x,y", lambda t, m, lat: f"{packed((86_340 + t) % 86_400)},{m},0", "jumps by a day"),
-        ("time,x,y", lambda t, m, lat: f"{packed(20 + t // 2)},{15 * (t // 2)},0", "may be sec"),
         ("time,x,y", lambda t, m, lat: f"{packed(36_000 + t + 30 * (t > 40))},{m},0", "may be sec"),
     ],
 )

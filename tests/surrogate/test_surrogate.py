@@ -177,3 +177,15 @@ def test_pretraining_finds_that_energy_is_saved_by_few_vehicles(fitted, small, r
     line = "scheduler=aptevs_pretrained scheduler.networks_file=networks.json prices=table6"
     rounds = run(line).rounds
     assert (rounds.m * rounds.n).max() <= 2
+
+
+def test_a_surrogate_that_names_a_class_in_its_former_module_still_fits(fitted, given):
+    now, then = "learning.models.networks.Mlp", "learning.models.Mlp"
+    assert now in fitted.read_text()
+    Path("old.json").write_text(fitted.read_text().replace(now, then))
+    rewards = []
+    for path in ("old.json", fitted):
+        env = SurrogateEnv(path, given)
+        env.reset(seed=0)
+        rewards.append(env.step([1, 1])[1])
+    assert rewards[0] == rewards[1]
