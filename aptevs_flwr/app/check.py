@@ -58,7 +58,8 @@ def _made_up_images() -> Path:
         images = (patterns[labels] + rng.normal(0, 90, (count, 28, 28))).clip(0, 255)
         for kind, array in (("images-idx3", images), ("labels-idx1", labels)):
             header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
-            if not (path := folder / f"{split}-{kind}-ubyte").exists():
+            path = folder / f"{split}-{kind}-ubyte"
+            if not path.exists():
                 files.write_atomically(path, header + array.astype(np.uint8).tobytes())
     return folder
 
@@ -94,7 +95,8 @@ class _Bench:
 
     def _folder(self) -> Path:
         self.count += 1
-        (path := self.scratch / str(self.count)).mkdir()
+        path = self.scratch / str(self.count)
+        path.mkdir()
         return path
 
     def play(self, changes: dict[str, Any], is_split: bool = False, anew: bool = True) -> Path:
@@ -156,7 +158,8 @@ def _findings(bench: _Bench) -> Iterator[Finding]:
             bench.play(changes)
         except RunError as error:
             yield Finding(f"It fails {road}: {error}.", "Allow for an edge without vehicles.")
-    if (expected := _results(first)) != _results(bench.play({})):
+    expected = _results(first)
+    if expected != _results(bench.play({})):
         yield Finding(
             "One seed gives different results.",
             "Draw only from the generator that it is given (self.rng, fit.rng or rng), and not"

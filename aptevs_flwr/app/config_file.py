@@ -35,7 +35,8 @@ def _stored(path: Path) -> tuple[Request, bool]:
 
 def _new_choices(given: Request, stored: Request) -> Request:
     choices = given.where(lambda key: key in GROUPS)
-    if shipped("scheduler", method := str(given.get("method"))):
+    method = str(given.get("method"))
+    if shipped("scheduler", method):
         choices = Request({"scheduler": method} | implied_by(method)) | choices
 
     def is_new(group: str) -> bool:

@@ -27,7 +27,8 @@ class _LastRound(Listener):
 
 
 def _agent_of(experiment: Experiment) -> Agent:
-    if not isinstance(agent := experiment.dispatcher.parts["scheduler"], Agent):
+    agent = experiment.dispatcher.parts["scheduler"]
+    if not isinstance(agent, Agent):
         raise InputError(f"agent: {type(agent).__name__} is no aptevs_flwr.Agent")
     agent.steered = True
     return agent

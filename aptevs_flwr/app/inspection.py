@@ -66,7 +66,7 @@ def _rates(inspection: Inspection) -> Finding:
     levels = np.percentile(rates.rate_bps / 1e6, [0, 50, 100]).round(6).tolist()
     facts = {"rates": len(rates.rate_bps), "source": rates.source}
     facts |= dict(zip(("lowest_mbps", "median_mbps", "highest_mbps"), levels, strict=True))
-    notes = [f"dropped {rates.dropped} rows without a rate"] * bool(rates.dropped)
+    notes = [f"dropped {rates.dropped} rows without a rate"] if rates.dropped else []
     return Finding(facts, [understood(inspection.file.name, rates.describe())], notes)
 
 
@@ -79,7 +79,7 @@ def _sites(inspection: Inspection) -> Finding:
 def _partition(inspection: Inspection) -> Finding:
     shards = partitions.named_shards(partitions.read_shards(inspection.file), str(inspection.file))
     sizes = list(map(len, shards.values()))
-    names = ", ".join(map(str, list(shards)[:5])) + ", …" * (len(shards) > 5)
+    names = ", ".join(map(str, list(shards)[:5])) + (", …" if len(shards) > 5 else "")
     reading = f"{len(sizes)} shards ({names}) of {min(sizes):,} to {max(sizes):,} rows"
     facts = {"shards": len(sizes), "rows": sum(sizes), "fewest": min(sizes), "most": max(sizes)}
     return Finding(facts, [understood(inspection.file.name, f"{reading}, {sum(sizes):,} in all")])

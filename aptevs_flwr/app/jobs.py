@@ -34,7 +34,8 @@ def _study_grids(name: str, config_dir: Path | None) -> list[Request]:
     if name in studies:
         study = validate(_Study, read_yaml(studies[name]), "study")
         return [Request.parse(f"{study.all} {grid}", True, config_dir) for grid in study.grids]
-    if name in (of_tracks := tracks.studies()):
+    of_tracks = tracks.studies()
+    if name in of_tracks:
         return tracks.grids(of_tracks[name])
     known = ", ".join(sorted({*studies, *of_tracks}))
     raise InputError(f"study={name} does not exist; choose from {known}")

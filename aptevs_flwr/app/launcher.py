@@ -108,7 +108,7 @@ def showing(jobs: list[Path], total: int) -> Iterator[None]:
                 outcome = f"{summary['stop_reason']} after {summary['rounds']} rounds,"
                 outcome += f" {metric_text(summary['metric'], final_metric(summary))},"
                 outcome += f" cost {amount(summary['cost'])}"
-                outcome += " [flagged]" * bool(summary.get("flags"))
+                outcome += " [flagged]" if summary.get("flags") else ""
                 outcome += f" ({amount(summary['delay_s'])} s,"
                 outcome += f" {amount(summary['energy_j'])} J)"
             else:
@@ -188,7 +188,8 @@ def launch_until_done(
             if not attempts_left:
                 raise RunError("the sweep's workers keep dying; is memory short?") from None
         for job in (job for job in jobs if (job / _WORKER).exists()):
-            if (status := died.get((job / _WORKER).read_text())) is not None:
+            status = died.get((job / _WORKER).read_text())
+            if status is not None:
                 cause = f"its worker ended with status {status}; was it killed, or is memory short?"
                 files.write_failure(job, cause)
             (job / _WORKER).unlink()

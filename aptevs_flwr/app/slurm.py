@@ -48,13 +48,15 @@ def _queued() -> dict[str, str] | None:
 
 def cancel_leftovers(sweep: Path) -> None:
     """Ends what an earlier driver left in the queue, and waits until it has let its folders go."""
-    if not (record := sweep / _SUBMITTED).exists():
+    record = sweep / _SUBMITTED
+    if not record.exists():
         return
     submitted = json.loads(record.read_text("utf-8"))
     began_s = time.monotonic()
     with suppress(FileNotFoundError):  # the folder has moved to a machine without Slurm
         while (waited_s := time.monotonic() - began_s) < _PATIENCE_S:
-            if (queued := _queued()) is not None:
+            queued = _queued()
+            if queued is not None:
                 # By name too, since Slurm gives an id out again.
                 own = [job for job, name in submitted.items() if queued.get(job) == name]
                 if not own:
@@ -98,7 +100,8 @@ def _awaited(jobs: list[Any], lost: Lost) -> list[_Ended]:
     while len(ended) < len(jobs):
         time.sleep(pause_s)
         pause_s = min(pause_s * 1.1, _LONGEST_PAUSE_S)
-        if (queued := _queued()) is None:
+        queued = _queued()
+        if queued is None:
             continue
         for place, job in enumerate(jobs):
             if place not in ended and job.job_id not in queued:

@@ -37,7 +37,8 @@ def fit(folders: Sequence[Path], out: Path) -> str:
     for found in map(read_folder, folders):
         runs += found.runs.values() if isinstance(found, Sweep) else [found]
         lines += [f"Skipped: {reason}" for reason in getattr(found, "skipped", {}).values()]
-    _write(out, fitted := model.fit(runs))
+    fitted = model.fit(runs)
+    _write(out, fitted)
     lines.append(f"Wrote the surrogate {out}, from {fitted.rounds:,} rounds of {fitted.runs} runs.")
     lines.append("It knows rounds within these ranges, and only guesses beyond them:")
     lines += [f"  {key:<11} {low:.3g} to {high:.3g}" for key, (low, high) in fitted.seen.items()]

@@ -96,7 +96,8 @@ def extend(path: Path, further: Request, config_dir: Path | None = None) -> None
     Manifest.read(path)
     if barred := further.keys() & {"out", "study"}:
         raise InputError(f"{min(barred)} cannot be extended")
-    with files.exclusive(path := path.resolve()):
+    path = path.resolve()
+    with files.exclusive(path):
         finish_swap(path)
         manifest = Manifest.read(path)
         stored = {name: RunFolder(path / name).read_settings() for name in manifest.jobs}

@@ -50,7 +50,8 @@ def _cause(ended: subprocess.CompletedProcess[str]) -> str:
 def check_rights() -> None:
     if sys.platform != "linux" or not (shutil.which("ip") and shutil.which("tc")):
         raise InputError("emulate needs Linux, with iproute2's `ip` and `tc` on the PATH")
-    if (tried := _stage("")).returncode:
+    tried = _stage("")
+    if tried.returncode:
         raise InputError(
             "emulate needs root or unprivileged user namespaces, and a kernel with veth and tbf."
             f" Here: {_cause(tried)}"
@@ -77,7 +78,8 @@ def _check_size(run: Run, numbers: range) -> None:
 def _play(script: Script) -> dict[str, Any]:
     if not script.parts:
         return {"parts": [], "work_s": 0, "lateness_s": []}
-    if (ended := _stage(json.dumps(asdict(script)))).returncode:
+    ended = _stage(json.dumps(asdict(script)))
+    if ended.returncode:
         raise RunError(f"the emulated network failed: {_cause(ended)}")
     return json.loads(ended.stdout)
 

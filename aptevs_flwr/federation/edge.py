@@ -115,7 +115,8 @@ class EdgeStrategy(FitOnlyStrategy):
     ) -> list[tuple[ClientProxy, FitIns]]:
         """Tells each vehicle its part. The road has chosen them, so they come as a list."""
         vehicles = {int(proxy.cid): proxy for proxy in client_manager}
-        if (instructions := self.instruction.for_vehicles) is None:
+        instructions = self.instruction.for_vehicles
+        if instructions is None:
             default = Instruction(
                 weights=wire.weights_of(parameters), config=self._config_for_rule()
             )

@@ -71,12 +71,12 @@ class _Tests:
             raise InputError(
                 f"evaluation: vehicles would report tests of their own data{UNCOVERED}"
             )
-        for each in [] if self.by_vehicle else self._tested_vehicles():
-            snapshot = replace(
-                self._snapshot, weights=self._edge_models.get(each.edge, self._snapshot.weights)
-            )
-            metrics = self._problem.measure_vehicle(snapshot, each)
-            self.by_vehicle[each.vehicle] = _renamed(metrics, self._goal)
+        if not self.by_vehicle:
+            for each in self._tested_vehicles():
+                model = self._edge_models.get(each.edge, self._snapshot.weights)
+                snapshot = replace(self._snapshot, weights=model)
+                metrics = self._problem.measure_vehicle(snapshot, each)
+                self.by_vehicle[each.vehicle] = _renamed(metrics, self._goal)
         return {vehicle: dict(metrics) for vehicle, metrics in self.by_vehicle.items()}
 
     def of_edges(self) -> dict[int, Metrics]:
@@ -148,7 +148,8 @@ class Tester:
         return column if column in self.first.columns else "accuracy"
 
     def _measures(self, tests: _Tests) -> Measures:
-        tests.aim_at(goal := self.goal)
+        goal = self.goal
+        tests.aim_at(goal)
         with blame("evaluation"):
             test = {str(k): float(v) for k, v in self.evaluation.measure(tests).items()}
         if goal.metric not in test:

@@ -141,7 +141,8 @@ class Exchange:
         for arrays in (reply.weights, *unmerged):
             if reason := aggregation.rejection_reason(arrays, model):
                 return reason
-        if reply.samples != (planned := sum(merged.values())):
+        planned = sum(merged.values())
+        if reply.samples != planned:
             return f"{reply.samples:g} samples where {planned} were planned"
         return None
 

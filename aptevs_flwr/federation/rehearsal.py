@@ -193,7 +193,8 @@ class _Stage:
         ours = [self.first.weights[place] for place in rule.places]
         if own and not all(map(np.array_equal, wire.weights_of(own), ours)):
             note = f"{self.key} has first weights of its own, but the run starts from the model's"
-            self.notes += [note] * (note not in self.notes)
+            if note not in self.notes:
+                self.notes.append(note)
 
     def _adds_noise(self, job: Job, trial: _Trial) -> bool:
         """Matters only where some arrays would otherwise pass it by."""

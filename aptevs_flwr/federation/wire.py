@@ -55,7 +55,8 @@ class _Cargo:
         return key
 
     def take_blob(self, key: str) -> bytes:
-        if not isinstance(blob := self.config[key], bytes):
+        blob = self.config[key]
+        if not isinstance(blob, bytes):
             raise ValueError(f"{key} holds no bytes")
         return blob
 

@@ -99,7 +99,8 @@ class Displacement(Objective):
 
 
 def built_objective(plugin: Plugin) -> Objective:
-    if not isinstance(objective := plugins.build("objective", plugin), Objective):
+    objective = plugins.build("objective", plugin)
+    if not isinstance(objective, Objective):
         raise InputError(f"objective: {type(objective).__name__} is no aptevs_flwr.Objective")
     return objective
 

@@ -84,9 +84,11 @@ def _completed(values: dict[str, Any], format: int) -> dict[str, Any]:
         for section, added in _KEYS[later].items():
             if isinstance(values.get(section), dict):
                 values[section] = added | values[section]
-    for (section, key, choice), added in _OF_CHOICES.items() if format < 3 else ():
-        if isinstance(own := values.get(section), dict) and own.get(key) == choice:
-            values[section] = added | own
+    if format < 3:
+        for (section, key, choice), added in _OF_CHOICES.items():
+            own = values.get(section)
+            if isinstance(own, dict) and own.get(key) == choice:
+                values[section] = added | own
     if format < 3 and (values.get("vehicle") or {}).get("_target_"):
         values["vehicle"] = {"counted_partitions": 0} | values["vehicle"]
     return values
@@ -112,7 +114,8 @@ def _as_begun(values: dict[str, Any]) -> dict[str, Any]:
 def _with_auto_policies(values: dict[str, Any]) -> dict[str, Any]:
     """A default policy gave way to a scheduler's own, unless it was marked `explicit`."""
     for group, default in _DEFAULT_POLICIES.items():
-        if isinstance(policy := values.get(group), dict):
+        policy = values.get(group)
+        if isinstance(policy, dict):
             policy = dict(policy)
             if not policy.pop("explicit", False) and policy.get("name") == default:
                 policy["name"] = AUTO

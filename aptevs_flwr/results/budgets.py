@@ -59,11 +59,12 @@ def budget_table(groups: Groups) -> pd.DataFrame:
     for scenario, methods in groups.items():
         budget = budget_of(methods)
         own = []
-        for method, values in _values(methods, budget).items() if budget else ():
-            runs = methods[method]
-            names = (scenario, _budget_text(budget), method, runs[0].summary["metric"])
-            counts = (len(runs), sum(not ended_by_budget(run) for run in runs))
-            own.append((*names, *counts, values.mean(skipna=False), values.std(skipna=False)))
+        if budget:
+            for method, values in _values(methods, budget).items():
+                runs = methods[method]
+                names = (scenario, _budget_text(budget), method, runs[0].summary["metric"])
+                counts = (len(runs), sum(not ended_by_budget(run) for run in runs))
+                own.append((*names, *counts, values.mean(skipna=False), values.std(skipna=False)))
         rows += sorted(own, key=lambda row: np.nan_to_num(-_sign(methods) * row[-2], nan=np.inf))
     return pd.DataFrame(rows, columns=_TABLE)
 

@@ -59,8 +59,10 @@ class TensorBoard(Callback):
 def built_callback(plugin: Plugin) -> Callback:
     if not plugin.factory:
         return Callback()
-    if inspect.isfunction(target := plugins.locate("callback", plugin)):
+    target = plugins.locate("callback", plugin)
+    if inspect.isfunction(target):
         return _Function(target, plugin.model_extra or {})
-    if not isinstance(callback := plugins.build("callback", plugin), Callback):
+    callback = plugins.build("callback", plugin)
+    if not isinstance(callback, Callback):
         raise InputError(f"callback: {plugin.factory} is no function and no aptevs_flwr.Callback")
     return callback

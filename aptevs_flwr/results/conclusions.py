@@ -40,7 +40,7 @@ def _on_cost(jobs: pd.DataFrame, ranked: list[str]) -> str:
     return (
         f"{ranked[0]} is the cheapest, at {saving:.1f}% less than {ranked[1]}. "
         + _certainty(logs, row["seeds"], f"from {_saving_text(least)} to {_saving_text(most)}")
-        + f" {unranked}." * bool(others)
+        + (f" {unranked}." if others else "")
     )
 
 
@@ -85,7 +85,8 @@ def overall(jobs: pd.DataFrame, sentences: dict[str, str]) -> str:
     costs = statistics.cost_table(jobs).dropna(subset="rank")
     costs = costs[costs.groupby("method")["scenario"].transform("size") == len(sentences)]
     means = costs["cost"].map(lambda cost: math.log(cost or 1)).groupby(costs["method"]).mean()
-    if len(ranked := list(means.sort_values().index)) > 1:
+    ranked = list(means.sort_values().index)
+    if len(ranked) > 1:
         wins = ((costs["method"] == ranked[0]) & (costs["rank"] == 1)).sum()
         return (
             f"Over all {len(sentences)} scenarios, {_on_cost(jobs, ranked)}"

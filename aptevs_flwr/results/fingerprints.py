@@ -101,6 +101,7 @@ def changes_in(history: list[dict[str, Any]]) -> list[str]:
 
 def edited_since(settings: dict[str, Any], summary: dict[str, Any]) -> list[str]:
     """The files that no longer hold the code with which this run finished."""
-    if not (history := summary.get("code")) or not history[-1]["files"]:
+    history = summary.get("code")
+    if not history or not history[-1]["files"]:
         return []
     return sources.changed_files(history[-1]["files"], sources.code_of(settings))

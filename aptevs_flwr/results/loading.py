@@ -77,7 +77,8 @@ class Run:
     @cached_property
     def vehicles(self) -> pd.DataFrame:
         """A row for each vehicle. Formats 1 and 2 know only those that were chosen."""
-        if (path := self.path / files.VEHICLES).exists():
+        path = self.path / files.VEHICLES
+        if path.exists():
             return read_table(path, None, ["fits", "lost", "energy_j"])
         return by_vehicle(self.uploads, self.metrics, []).reset_index()
 
@@ -250,7 +251,8 @@ def sweep_of(results: Sequence[Run | Sweep]) -> Sweep:
     root = Path(os.path.commonpath([run.path.resolve().parent for run in runs]))
     seen: dict[str, Run] = {}
     for run in runs:
-        if (job := repr([_whichever_place(run.settings), _code_of(run)])) in seen:
+        job = repr([_whichever_place(run.settings), _code_of(run)])
+        if job in seen:
             raise InputError(f"{run.path} repeats {seen[job].path}")
         seen[job] = run
     sweeps = [each for each in results if isinstance(each, Sweep)]
@@ -263,6 +265,7 @@ def sweep_of(results: Sequence[Run | Sweep]) -> Sweep:
 def load(path: str | os.PathLike[str]) -> Run | Sweep:
     """A run's folder, a sweep's, or any folder of runs. Warns of each job that it skips."""
     results = read_folder(Path(path))
-    for reason in results.skipped.values() if isinstance(results, Sweep) else ():
-        warnings.warn(f"skipped: {reason}", stacklevel=2)
+    if isinstance(results, Sweep):
+        for reason in results.skipped.values():
+            warnings.warn(f"skipped: {reason}", stacklevel=2)
     return results

@@ -42,7 +42,8 @@ def full_name(settings: Mapping[str, Any]) -> str:
     untold = PLUGIN_GROUPS - {"scheduler", *implied_by(name)}
     words = departures(settings)
     for group in (key for key in keys.declared_as(Use.METHOD) if key in untold):
-        if (choice := choice_of(settings[group])) and choice != default_choice(group):
+        choice = choice_of(settings[group])
+        if choice and choice != default_choice(group):
             words.append(f"{group}={choice}")
     if settings["method"] and not shipped("scheduler", name):
         return f"{name} ({' '.join([scheduler, *words])})"

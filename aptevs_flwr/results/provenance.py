@@ -106,7 +106,8 @@ def notes_on(runs: Mapping[str, Finished], folder: Any) -> list[str]:
     ]
     versions = pd.DataFrame([run.summary.get("versions", {}) for run in runs.values()])
     for name in versions:
-        if len(used := sorted(versions[name].dropna().unique())) > 1:
+        used = sorted(versions[name].dropna().unique())
+        if len(used) > 1:
             notes.append(f"These runs were made with {name} {' and '.join(used)}.")
     return notes
 

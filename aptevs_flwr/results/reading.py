@@ -42,7 +42,8 @@ def read_table(
 
 
 def read_metrics(folder: Path) -> pd.DataFrame:
-    if not (path := folder / files.METRICS).exists():
+    path = folder / files.METRICS
+    if not path.exists():
         columns = ["round", "source", "edge", "vehicle", "start_s", "name", "value"]
         return pd.DataFrame(columns=columns)
     table = read_table(path, None, ["round"])

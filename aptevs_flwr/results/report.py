@@ -80,8 +80,9 @@ def write_report(
         if isinstance(results, Sweep):
             comparison = Comparison(results, wishes.baseline, wishes.order)
             plotted_against(comparison, wishes)  # a bad wish is refused before anything is replaced
-            for name, run in results.runs.items() if jobs else ():
-                _write_run(run, alpha, beta, "../" * len(Path(name).parts) + "report.html")
+            if jobs:
+                for name, run in results.runs.items():
+                    _write_run(run, alpha, beta, "../" * len(Path(name).parts) + "report.html")
             notes = _notes(list(results.runs.values()), alpha, beta)
             page = sweep_page(comparison, wishes, ReportFiles(path / "report"), notes)
             _write_page(path, "sweep.html", page, notes)

@@ -109,7 +109,8 @@ def _on_common_seeds(jobs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _notes_on_seeds(jobs: pd.DataFrame) -> list[str]:
-    if len(_on_common_seeds(rankable := _rankable(jobs))) == len(rankable):
+    rankable = _rankable(jobs)
+    if len(_on_common_seeds(rankable)) == len(rankable):
         return []
     return ["The methods ran with different seeds. They are ranked on those that all of them have."]
 
@@ -205,7 +206,8 @@ def difference_table(jobs: pd.DataFrame, baseline: str | None = None) -> pd.Data
     if jobs["scenario"].nunique() > 1:
         overall = costs.groupby("method", sort=False)["rank"].mean().sort_values(kind="stable")
         for pair in _pairs(overall.reset_index(), baseline):
-            if (row := difference(jobs, *pair)) and row["scenarios"] not in (0, 1):
+            row = difference(jobs, *pair)
+            if row and row["scenarios"] not in (0, 1):
                 rows.append({"scenario": POOLED} | row)
     for scenario, part in jobs.groupby("scenario", sort=False):
         for pair in _pairs(costs[costs["scenario"] == scenario], baseline):

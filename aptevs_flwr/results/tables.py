@@ -141,7 +141,7 @@ def latex(table: pd.DataFrame, columns: Sequence[str], heading: Sequence[str] = 
                 span = rf"\multicolumn{{{len(columns)}}}{{@{{}}l@{{}}}}"
                 box = rf"\parbox[t]{{{width_pt + _DIGIT_PT * digits:.0f}pt}}"
                 boxed = rf"\rlap{{{box}{{\raggedright\itshape {_escaped(title)}\strut}}}}"
-                lines += [rf"{span}{{{boxed}}} \\"] * bool(title)
+                lines += [rf"{span}{{{boxed}}} \\"] if title else []
             numbers = [
                 re.sub("^-", "$-$", _escaped(row[c]).replace(r"\allowbreak{}", "")) for c in rest
             ]

@@ -19,7 +19,8 @@ def _lines_in(path: Path, version: tuple[int, ...]) -> dict[str, str]:
 
 
 def _lines(sweep: Path) -> dict[str, str]:
-    if not (path := sweep.absolute() / FILE).exists():
+    path = sweep.absolute() / FILE
+    if not path.exists():
         return {}
     status = path.stat()
     return _lines_in(path, (status.st_ino, status.st_mtime_ns, status.st_size))

@@ -58,7 +58,8 @@ def _has_waiting_updates(run: Any, rounds: Any) -> Any:
 
 def empty_rounds_note(run: Any) -> str | None:
     rounds = run.rounds
-    if (empty := rounds[rounds["fits"] == 0]).empty:
+    empty = rounds[rounds["fits"] == 0]
+    if empty.empty:
         return None
     idle = empty["scheduled"] == 0
     waiting = _has_waiting_updates(run, empty)

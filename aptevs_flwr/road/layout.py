@@ -55,7 +55,8 @@ def names_of(vehicles: np.ndarray, traffic: Traffic, given: Sequence[str] | None
 def closed_fleet(settings: Settings) -> tuple[list[str], np.ndarray]:
     """Each vehicle's name, and the edge nearest to where it starts. An open road has none."""
     traffic, cells, _ = lay_out(settings)
-    if not len(numbers := np.arange(fleet_size(traffic))):
+    numbers = np.arange(fleet_size(traffic))
+    if not len(numbers):
         return [], numbers
     return traffic.names(numbers), cells.nearest(traffic.motion(numbers, 0.0).entry_xy_m)
 

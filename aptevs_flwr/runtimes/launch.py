@@ -71,7 +71,8 @@ def prepare(settings: Settings) -> Experiment:
 @contextmanager
 def _calling_back(settings: Settings, path: Path, experiment: Experiment) -> Iterator[Callback]:
     with blame("callback"):
-        (callback := built_callback(settings.callback)).start(path, experiment.round)
+        callback = built_callback(settings.callback)
+        callback.start(path, experiment.round)
     try:
         yield callback
     finally:

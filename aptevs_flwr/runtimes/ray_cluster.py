@@ -151,7 +151,8 @@ def shipment(settings: Settings) -> ray.ObjectRef:
 @cache
 def _edge(reference: ray.ObjectRef) -> EdgeClient:
     arrays, code = ray.get(reference)
-    atexit.register((files := ExitStack()).close)
+    files = ExitStack()
+    atexit.register(files.close)
     folder = files.enter_context(scratch.folder())
     for name, source in code.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -26,8 +26,9 @@ class Batteries:
 
     def draw(self, amounts_j: Iterable[tuple[int, float]]) -> None:
         """Takes pairs of a vehicle's number and the joules that it has spent."""
-        for vehicle, energy_j in amounts_j if self.is_limited else ():
-            self.spent_j[vehicle] = self.spent_j.get(vehicle, 0) + energy_j
+        if self.is_limited:
+            for vehicle, energy_j in amounts_j:
+                self.spent_j[vehicle] = self.spent_j.get(vehicle, 0) + energy_j
 
     def are_all_empty(self, fleet_size: int) -> bool:
         """Of a closed fleet."""

@@ -46,7 +46,8 @@ class Vacancies(NamedTuple):
 
 
 def built_part(settings: Settings, key: str, kind: type[C]) -> C:
-    if not isinstance(part := plugins.build(key, getattr(settings, key)), kind):
+    part = plugins.build(key, getattr(settings, key))
+    if not isinstance(part, kind):
         raise InputError(f"{key}: {type(part).__name__} is no aptevs_flwr.{kind.__name__}")
     return part
 
@@ -180,7 +181,8 @@ class Dispatcher:
         seats = np.where(free_hz > 1e-6 * whole_hz, vacancies.seats, 0)
         if block_hz := self.scenario.block_hz:
             seats = np.minimum(seats, blocks_in(free_hz, block_hz))
-        if not (able := (seats[found.edge] > 0) & ~np.isin(found.vehicle, vacancies.busy)).all():
+        able = (seats[found.edge] > 0) & ~np.isin(found.vehicle, vacancies.busy)
+        if not able.all():
             found = found[able]
         found = self._shown(found, vacancies.spent_j)
         picked = np.zeros(len(found), bool)

@@ -87,7 +87,8 @@ class Estimator:
         if not band.block_hz:
             return asked_hz
         given_hz = np.maximum(asked_hz, band.block_hz)
-        if (rows := self._could_start_together(edge, asked_hz)).any():
+        rows = self._could_start_together(edge, asked_hz)
+        if rows.any():
             given_hz[rows] = in_whole_blocks(asked_hz[rows], edge[rows], band.block_hz)
         return given_hz
 
@@ -100,7 +101,8 @@ class Estimator:
             pooled_hz = np.minimum(np.bincount(edge, bandwidth_hz)[edge], channel.cell_band.hz)
             links = channel.links_of(vehicles, pooled_hz)
             rate_bps = np.zeros(len(edge))
-            if (rows := self._could_start_together(edge, bandwidth_hz)).any():
+            rows = self._could_start_together(edge, bandwidth_hz)
+            if rows.any():
                 rate_bps[rows] = channel.expected_multicast_bps(links[rows])
             if not rows.all():
                 rate_bps[~rows] = channel.expected_download_bps(links[~rows])
@@ -125,7 +127,8 @@ class Granter:
         self, grant: Grant, key: str, vehicles: Vehicles, highest: Any, lowest: int = 0
     ) -> np.ndarray | None:
         """A part with a `lowest` value is a whole number, and any other is positive."""
-        if (given := getattr(grant, key)) is None:
+        given = getattr(grant, key)
+        if given is None:
             return None
         try:
             values = np.broadcast_to(np.asarray(given, float), len(vehicles))
@@ -135,7 +138,8 @@ class Granter:
             ) from None
         highest = np.broadcast_to(highest, len(vehicles))
         sound = (values >= lowest) & (values == values.round()) if lowest else values > 0
-        if not (sound := sound & (values <= highest * _ROUNDING)).all():
+        sound = sound & (values <= highest * _ROUNDING)
+        if not sound.all():
             row = sound.argmin()
             low = f"a whole number from {lowest} to" if lowest else "above 0 and at most"
             raise RunError(
@@ -155,7 +159,8 @@ class Granter:
         given_hz = self._part(grant, "bandwidth_hz", vehicles, band_hz)
         if given_hz is not None:
             total_hz = np.bincount(vehicles.edge, given_hz)[vehicles.edge]
-            if total_hz[row := (total_hz / band_hz).argmax()] > band_hz[row] * _ROUNDING:
+            row = (total_hz / band_hz).argmax()
+            if total_hz[row] > band_hz[row] * _ROUNDING:
                 raise RunError(
                     f"{self.name} gave out {total_hz[row]:g} Hz at edge {vehicles.edge[row]}, which"
                     f" had a band of {band_hz[row]:g} Hz to give"

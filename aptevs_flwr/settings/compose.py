@@ -75,9 +75,11 @@ def _resolved(value: Any, key: str, root: dict[str, Any]) -> Any:
         raise InputError(f"{key} is missing; give it as {key}=VALUE")
     if "${" not in value:
         return value
-    if (named := _REFERENCE.fullmatch(value)) and named[1] != key and _has(root, named[1]):
+    named = _REFERENCE.fullmatch(value)
+    if named and named[1] != key and _has(root, named[1]):
         section, leaf = _section_of(root, named[1])
-        if "${" not in str(target := (section or {})[leaf]):
+        target = (section or {})[leaf]
+        if "${" not in str(target):
             return target
     try:
         return hydra.interpolated(root, key)
@@ -126,9 +128,10 @@ class Composer:
 
     def _hint(self, key: str) -> str:
         group, _, rest = key.partition(".")
-        for path in sorted(hydra.CONF.glob(f"{group}/*.yaml")) if group in GROUPS else ():
-            if rest in flatten(hydra.read_yaml(path)):
-                return f" for this {group}; {group}={path.stem} has it"
+        if group in GROUPS:
+            for path in sorted(hydra.CONF.glob(f"{group}/*.yaml")):
+                if rest in flatten(hydra.read_yaml(path)):
+                    return f" for this {group}; {group}={path.stem} has it"
         if rest == "explicit":
             return f"; to replace a scheduler's own policy, name one as {group}=NAME"
         known = [*flatten(self._chosen(Request())[0]), *sorted(GROUPS)]

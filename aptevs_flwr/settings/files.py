@@ -15,7 +15,8 @@ from aptevs_flwr.support.errors import InputError
 def request_in(values: Mapping[Any, Any], path: Path) -> Request:
     """`values` are those of the file at `path`, nested or dotted."""
     flat = flatten({str(key): value for key, value in values.items()})
-    if not isinstance(code_dirs := flat.get("code_dirs") or [], list):
+    code_dirs = flat.get("code_dirs") or []
+    if not isinstance(code_dirs, list):
         raise InputError(f"{path}: code_dirs is a list of folders")
     folder = path.resolve().parent
     named = [key for key in PATH_KEYS if flat.get(key)]

@@ -36,7 +36,8 @@ def read_project(folder: Path) -> FlowerProject:
 
 
 def client_app_in(folder: Path) -> str:
-    if not isinstance(name := read_project(folder).client_app, str):
+    name = read_project(folder).client_app
+    if not isinstance(name, str):
         raise InputError(
             f"vehicle: {folder / FILE} names no clientapp under [tool.flwr.app.components]"
         )

@@ -63,7 +63,8 @@ def _pairs_in(word: str, is_sweep: bool, config_dir: Path | None) -> Iterator[tu
         inner = key.removeprefix(f"{_PARAMS}.")
         yield from _pairs_in(inner + "=" + text.strip("'\""), True, config_dir)
     elif key == _PARAMS:
-        if not isinstance(grid := hydra.value_in(word), dict):
+        grid = hydra.value_in(word)
+        if not isinstance(grid, dict):
             raise InputError(f"{_PARAMS} takes keys and their values, as in {{seed:'0,1'}}")
         for inner, values in flatten(grid).items():
             yield from _pairs_in(f"{inner}={values}", True, config_dir)

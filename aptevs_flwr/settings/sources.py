@@ -132,7 +132,8 @@ def _digests(target: str, folders: list[str], as_loaded: bool) -> dict[str, str]
     digests = dict[str, str]()
     wanted = target.removeprefix(home.name).lstrip(".").partition(".")[0]
     while waiting:
-        if (module := waiting.pop()).label in digests:
+        module = waiting.pop()
+        if module.label in digests:
             continue
         source = _source(module, as_loaded)
         try:

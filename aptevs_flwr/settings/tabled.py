@@ -39,7 +39,8 @@ def _with_sites_read(road: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_devices_read(fleet: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(name := fleet.get("devices"), str):
+    name = fleet.get("devices")
+    if not isinstance(name, str):
         return fleet
     from aptevs_flwr.tables.devices import read_devices  # pandas is slow to load
 

@@ -70,7 +70,8 @@ def names() -> list[str]:
 
 
 def track(name: str) -> Track:
-    if name not in (listed := _listed()):
+    listed = _listed()
+    if name not in listed:
         raise InputError(f"the league has no track {name}; choose from {', '.join(listed)}")
     return validate(Track, {"name": name, **listed[name]}, name)
 

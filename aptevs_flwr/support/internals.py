@@ -59,9 +59,8 @@ switch_off_calls()
 
 def die_on_signals() -> None:
     """Ray turns a worker's SIGTERM into SystemExit, which would pass for a plug-in's failure."""
-    in_worker = (
-        ray := sys.modules.get("ray")
-    ) and ray._private.worker.global_worker.mode == ray.WORKER_MODE
+    ray = sys.modules.get("ray")
+    in_worker = ray and ray._private.worker.global_worker.mode == ray.WORKER_MODE
     if in_worker and threading.current_thread() is threading.main_thread():
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, signal.SIG_DFL)

@@ -104,7 +104,8 @@ def within(
         except BaseException as error:
             outcome.set_exception(error)
 
-    (thread := threading.Thread(target=play, daemon=True)).start()
+    thread = threading.Thread(target=play, daemon=True)
+    thread.start()
     deadline = time.monotonic() + limit_s
     try:
         while not wait([outcome], 0.2).done and time.monotonic() < deadline:

@@ -97,7 +97,8 @@ def fit(runs: list[Run]) -> Surrogate:
     histories = [history for history in map(_history, runs) if history[0]]
     merged = [each for each, _ in histories]
     tables = [table for _, table in histories]
-    if (count := sum(map(len, merged))) < _FEWEST_ROUNDS:
+    count = sum(map(len, merged))
+    if count < _FEWEST_ROUNDS:
         raise InputError(f"a surrogate needs {_FEWEST_ROUNDS} rounds, and these runs have {count}")
     parts = zip(Merged._fields, np.concatenate(merged).T, strict=True)
     return Surrogate(

@@ -84,7 +84,8 @@ class Table:
                 for spare in chunk.columns[width:]:
                     refuse_first(chunk[spare].dropna(), f"stands past the header's {width} columns")
                 rows = chunk[list(places.values())].set_axis(list(places), axis=1)
-                if len(empty := rows.index[rows.isna().all(axis=1)]):
+                empty = rows.index[rows.isna().all(axis=1)]
+                if len(empty):
                     rows = rows.drop(empty[chunk.loc[empty].isna().all(axis=1)])
                 yield rows
 

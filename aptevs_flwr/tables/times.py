@@ -106,7 +106,8 @@ class Clock:
                 self.reading = "dates"
                 iso = text.str.replace(_YEAR_FIRST, r"\1-\2-\3 \4:\5:\6", regex=True)
                 return _since_1970(iso, "ISO8601")
-            if (of_day := text.str.fullmatch(_OF_DAY) & text.str.contains(":")).any():
+            of_day = text.str.fullmatch(_OF_DAY) & text.str.contains(":")
+            if of_day.any():
                 self.reading = "times of day"
                 return text[of_day].map(seconds).reindex(text.index).to_numpy(float)
         numbers = numbers_of(cells, self.is_whole)

@@ -92,8 +92,9 @@ class Playing:
 
     def _spent_j(self) -> dict[int, float]:
         spent_j = defaultdict[int, float](float)
-        for work in self.works if self._dispatcher.batteries.is_limited else ():
-            spent_j[work.number] += work.between(self._began_s, self.time_s).energy_j
+        if self._dispatcher.batteries.is_limited:
+            for work in self.works:
+                spent_j[work.number] += work.between(self._began_s, self.time_s).energy_j
         return spent_j
 
     def _vacancies(self, edges: list[int], busy: list[Work]) -> Vacancies:

@@ -136,7 +136,8 @@ class Tuning:
         notes = []
         further = {}
         for key, value in self._best_values.items():
-            if not isinstance(interval := self.ranges[key], Interval):
+            interval = self.ranges[key]
+            if not isinstance(interval, Interval):
                 continue
             for end, between in widening.beyond(interval, value):
                 if self._is_accepted(self._best_values | {key: end}):
@@ -154,7 +155,8 @@ class Tuning:
             asked = self._tuner.ask()
             values = {}
             try:
-                costs, note = self._costs(values := self._suggested(asked))
+                values = self._suggested(asked)
+                costs, note = self._costs(values)
             except (InputError, RunError) as error:
                 costs = []
                 note = str(error)

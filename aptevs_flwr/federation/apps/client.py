@@ -135,7 +135,8 @@ class App:
                 f" handlers are: {known}"
             )
         for mod in internals.mods_of(self.app):
-            if _SECURE_AGGREGATION in (name := getattr(mod, "__name__", "")):
+            name = getattr(mod, "__name__", "")
+            if _SECURE_AGGREGATION in name:
                 raise InputError(
                     f"{self.name} uses {name}. Secure aggregation is not supported, since it takes"
                     " several messages for one fit; remove the mod, which changes no mean"
@@ -201,7 +202,8 @@ class App:
             return self._message("train", model, config, context)
         ins = FitIns(ndarrays_to_parameters(list(model.values())), config)
         reply = self._reply("train", compat.fitins_to_recorddict(ins, True), context)
-        if (result := compat.recorddict_to_fitres(reply, True)).status.code != Code.OK:
+        result = compat.recorddict_to_fitres(reply, True)
+        if result.status.code != Code.OK:
             raise ValueError(result.status.message)
         arrays = weights_of(result.parameters)
         return Answer(arrays=arrays, samples=result.num_examples, metrics=dict(result.metrics))
@@ -210,7 +212,8 @@ class App:
         if self.is_older:
             ins = EvaluateIns(ndarrays_to_parameters(list(model.values())), config)
             reply = self._reply("evaluate", compat.evaluateins_to_recorddict(ins, True), context)
-            if (result := compat.recorddict_to_evaluateres(reply)).status.code == Code.OK:
+            result = compat.recorddict_to_evaluateres(reply)
+            if result.status.code == Code.OK:
                 metrics = dict(result.metrics) | {"loss": result.loss}
                 return Answer(arrays=[], samples=result.num_examples, metrics=metrics)
         elif internals.handles(self.app, "evaluate"):

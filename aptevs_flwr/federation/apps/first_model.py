@@ -38,7 +38,8 @@ def first_model(app: App, settings: Settings) -> FirstModel:
         server = server_of(app, seed)
         if server.strategy and server.is_older != app.is_older:  # it serves another client
             server = None
-    if (made := app.call(step, seed, _named_model, app, settings)) is not None:
+    made = app.call(step, seed, _named_model, app, settings)
+    if made is not None:
         return FirstModel(made, server)
     if server and server.first is not None:
         return FirstModel(server.first, server)

@@ -218,7 +218,8 @@ class AppProblem(Problem):
                 " accuracy, so no target can be reached"
             )
         accuracy = next((key for key in metrics if "acc" in key.lower()), None)
-        if (metric := options.metric or accuracy or "loss") not in metrics:
+        metric = options.metric or accuracy or "loss"
+        if metric not in metrics:
             raise InputError(f"vehicle.metric={metric}: the app reports {', '.join(metrics)}")
         lower = options.lower_is_better
         if lower is None:
@@ -288,7 +289,8 @@ class AppProblem(Problem):
         seed = vehicle % self.app.partitions
         model = self.job.layout.whole(instruction.weights, self._frozen | self._private.among(own))
         answer = self.app.evaluate(model, instruction.config, context, seed)
-        if (state := internals.records_as_bytes(context.state)) != own.get(STATE_KEY):
+        state = internals.records_as_bytes(context.state)
+        if state != own.get(STATE_KEY):
             states[vehicle] = pack(own | {STATE_KEY: state})
         loss = loss_among(answer.metrics, "loss")
         return Update(arrays=[], samples=answer.samples, metrics=answer.metrics, loss=loss)

@@ -117,7 +117,8 @@ class OwnTests:
 
     def of(self, tested_vehicle: TestedVehicle) -> tuple[Data, np.ndarray]:
         """The test rows under its name, or a part of its shard, or else rows like its own."""
-        if isinstance(deal := self.shards, Deal):
+        deal = self.shards
+        if isinstance(deal, Deal):
             place = tested_vehicle.vehicle % len(deal.shards)
             if deal.owners and deal.owners[place] in self._by_owner:
                 return self.test, self._by_owner[deal.owners[place]]

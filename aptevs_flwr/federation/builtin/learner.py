@@ -50,7 +50,8 @@ class BuiltinLearner(Learner):
 
     def _offset(self, local: LocalFit) -> Weights | None:
         """Transforms steer the shared arrays alone."""
-        if (offset := local.fit.gradient_offset) is None:
+        offset = local.fit.gradient_offset
+        if offset is None:
             return None
         shared = dict(zip(self.layout.named(Role.TRAINED), offset, strict=False))
         return [shared.get(name, np.zeros((), np.float32)) for name in self._moving]

@@ -85,7 +85,7 @@ class BuiltinProblem(Problem):
     def _notes_on_data(self, settings: Settings, train: Data) -> list[str]:
         notes = [train.understood]
         dealt = getattr(self.labels, "understood", "").strip()
-        notes += [understood("the partition", dealt)] * bool(dealt)
+        notes += [understood("the partition", dealt)] if dealt else []
         if train.owners is not None and settings.partition.kind not in ("file", "custom"):
             notes.append("The data name their vehicles, but only partition=file goes by that")
         return list(filter(None, notes))

@@ -126,7 +126,8 @@ class FlowerRule(Rule):
                 f"{self.key} leaves out clients that the road has chosen. They are charged, and"
                 " count as rejected; choose with `scheduler` and `selection` instead"
             )
-        if (obeyed := self.job.obeyed_keys) is not None:
+        obeyed = self.job.obeyed_keys
+        if obeyed is not None:
             asked = {key for each in instructions.values() for key in each.config}
             if ignored := sorted(asked - {*obeyed, *_FOR_LOGS, *PROXIMAL_KEYS}):
                 raise InputError(

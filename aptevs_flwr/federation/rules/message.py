@@ -118,7 +118,8 @@ class MessageApi:
         return {m.metadata.dst_node_id - 1: read[id(m.content)] for m in messages}
 
     def _instruction(self, content: RecordDict) -> Instruction:
-        if len(records := list(content.array_records.values())) != 1:
+        records = list(content.array_records.values())
+        if len(records) != 1:
             raise ValueError(f"it sends {len(records)} ArrayRecords, where the road carries one")
         config = {k: v for record in content.config_records.values() for k, v in record.items()}
         if "proximal-mu" in config:

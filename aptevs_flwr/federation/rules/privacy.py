@@ -52,12 +52,14 @@ def trusted_bound(strategy: Any) -> float | None:
 
 
 def check_clipped(key: str, strategy: Any, updates: list[Weights], model: Weights) -> None:
-    if (bound := trusted_bound(strategy)) is None:
+    bound = trusted_bound(strategy)
+    if bound is None:
         return
     floats = [array.dtype.kind == "f" for array in model]
     slack = _ROUNDING_OF_WEIGHTS * change_norm(model, [0 * array for array in model], floats)
     for arrays in updates:
-        if (norm := change_norm(arrays, model, floats)) > bound * _ROUNDING + slack:
+        norm = change_norm(arrays, model, floats)
+        if norm > bound * _ROUNDING + slack:
             raise Unclipped(
                 f"{key} sets its noise for updates of norm {bound:.4g} at most, and got one of"
                 f" {norm:.4g}. The app needs Flower's clipping mod, and nothing may change an"

@@ -235,7 +235,7 @@ def read(path: Path, is_leaf: bool, options: DataFile, as_classes: bool, split: 
                 raise ValueError(f"task.image_size: a sample has {samples[0].size} numbers")
             samples = samples.reshape(len(samples), -1, *sides)
     counts = Counter(whole.split.tolist())
-    held_out = f", {counts['validation']:,} to validate" * bool(counts["validation"])
+    held_out = f", {counts['validation']:,} to validate" if counts["validation"] else ""
     sizes = f"{counts['train']:,} rows to train on{held_out} and {counts['test']:,} to test"
     return Read(
         samples,

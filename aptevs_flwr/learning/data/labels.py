@@ -33,7 +33,8 @@ def unlabelled(cells: pd.Series, options: DataFile, as_classes: bool) -> np.ndar
     if set(numbers.index[numbers.isna()]) <= set(_NO_NUMBER):
         marks += _NO_NUMBER
     doubtful = next((name for name in others if name in _DOUBTFUL and name not in marks), None)
-    if (sentinel := sentinel_among(numbers.to_numpy(float))) is not None:
+    sentinel = sentinel_among(numbers.to_numpy(float))
+    if sentinel is not None:
         doubtful = doubtful or numbers.index[numbers == sentinel][0]
     if as_classes and doubtful:
         refuse_first(

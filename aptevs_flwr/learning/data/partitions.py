@@ -123,10 +123,12 @@ def named_shards(given: Any, where: str, rows: int | None = None) -> dict[Any, n
     if not shards or any(s.ndim != 1 or (s.size and s.dtype.kind not in "iu") for s in arrays):
         raise InputError(f"{where}: expected one list of row numbers for each vehicle")
     dealt = np.sort(np.concatenate([shard.astype(int) for shard in arrays]))
-    if len(outside := dealt[(dealt < 0) | (dealt >= (rows or np.inf))]):
+    outside = dealt[(dealt < 0) | (dealt >= (rows or np.inf))]
+    if len(outside):
         last = f"{rows - 1}" if rows else "the last"
         raise InputError(f"{where}: row {outside[0]} is not among the rows 0 to {last}")
-    if len(twice := dealt[1:][np.diff(dealt) == 0]):
+    twice = dealt[1:][np.diff(dealt) == 0]
+    if len(twice):
         raise InputError(f"{where}: row {twice[0]} is dealt twice")
     return {key: shard.astype(int) for key, shard in shards.items()}
 

@@ -176,7 +176,8 @@ def _from_archive(archive: Any, options: DataFile, as_classes: bool, split: Spli
         borders = np.cumsum(list(map(len, labels.values())))[:-1]
         labels = dict(zip(names, np.split(numbers, borders), strict=True))
     first, *others = ((archive[keys[f"x_{name}"]], labels[name]) for name in own)
-    parts = [f"classes{legend}"] * bool(legend) + [f"x_{name} to validate" for name in held_out]
+    parts = [f"classes{legend}"] if legend else []
+    parts += [f"x_{name} to validate" for name in held_out]
     return _with_validation(first, others)._replace(understood=", ".join(parts))
 
 
@@ -300,7 +301,8 @@ def find(task: Task, data_dir: str | None, split: Split, as_classes: bool) -> So
         return Source([], partial(_read_own_dataset, task, split))
     if not task.path:
         return _builtin_source(task.name, data_dir, split)
-    if not (path := Path(task.path)).exists():
+    path = Path(task.path)
+    if not path.exists():
         raise InputError(f"task.path: {path} does not exist")
     kind = data_format(path)
     options = validate(DataFile, task.model_extra, "task")

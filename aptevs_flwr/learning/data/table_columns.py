@@ -53,7 +53,7 @@ def check_header(table: Table, options: DataFile) -> None:
         if below is None or table.header[place].strip() not in set(as_text(below["label"])):
             return
     names = [f"x{number}" for number in range(1, len(table.header))][:6]
-    more = ",..." * (len(table.header) > 7)
+    more = ",..." if len(table.header) > 7 else ""
     raise ValueError(
         f"it has no header, since its first row is {table.listed:.60}. Add one, or name every"
         f" column, as in 'task.header=[{','.join(names)}{more},label]'"

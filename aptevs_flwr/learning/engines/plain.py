@@ -134,7 +134,8 @@ class PlainTrainer(Trainer):
         total = torch.zeros((), device=self.device)
         seen = 0
         for batch in minibatches.batches:
-            if (count := batch.stop - batch.start) >= self.smallest_batch:
+            count = batch.stop - batch.start
+            if count >= self.smallest_batch:
                 total += step(partial(loss_of, *read(batch))) * count
                 seen += count
         return total.item() / max(seen, 1)

@@ -104,7 +104,8 @@ def copy_of(module: nn.Module, shares_frozen: bool = True) -> nn.Module:
     }
     copied = copy.deepcopy(module, memo)
     for parameter in parameters:
-        if (twin := memo.get(id(parameter), parameter)) is not parameter:
+        twin = memo.get(id(parameter), parameter)
+        if twin is not parameter:
             vars(twin).update(copy.deepcopy(vars(parameter), memo))
     return copied
 

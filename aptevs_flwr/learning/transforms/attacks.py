@@ -95,5 +95,6 @@ class Noise(Transform):
         self.std = std
 
     def after_fit(self, fit: VehicleFit) -> None:
-        change = fit.change(trained := fit.layout.places(Role.TRAINED))
+        trained = fit.layout.places(Role.TRAINED)
+        change = fit.change(trained)
         fit.set_change(trained, change + self.std * fit.rng.standard_normal(len(change), "f4"))

@@ -38,7 +38,8 @@ class Audit:
     def findings(self, widths: set[int]) -> list[str]:
         """For uploads at these bits for a value, and for the download."""
         cases: list[tuple[Link, int]] = [("upload", width) for width in sorted(widths)]
-        for case in (cases := [*cases, ("download", self.size.default_bits)]):
+        cases = [*cases, ("download", self.size.default_bits)]
+        for case in cases:
             if case not in self._found:
                 self._found[case] = self._finding(*case)
         return list(filter(None, map(self._found.get, cases)))
@@ -51,7 +52,8 @@ class Audit:
         plain = size.plain
         stated = (charged - plain.other_bits) / (plain.trained_count + plain.auxiliary_count)
         with suppress(RunError):  # it may need a real fit
-            if stated < _SLACK * (needed := self._needed_bits(link, width)):
+            needed = self._needed_bits(link, width)
+            if stated < _SLACK * needed:
                 return (
                     f"the {link} is charged {max(stated, 0):.2g} bits for each number, but what"
                     f" arrives needs at least {needed:.2g}"

@@ -32,7 +32,8 @@ _STREAMS = {"compression": "codec"}  # stored runs drew under this name
 
 
 def _built(settings: Settings, key: str) -> dict[str, Transform]:
-    if not (plugin := getattr(settings, key)).factory:
+    plugin = getattr(settings, key)
+    if not plugin.factory:
         return {}
     made = plugins.build(key, plugin)
     several = key == "transform" and isinstance(made, list | tuple)

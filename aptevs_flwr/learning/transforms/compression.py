@@ -101,7 +101,8 @@ class Download(Transform):
 
     def after_upload(self, fit: VehicleFit) -> None:
         if not self.is_exact:
-            change = fit.change(places := fit.layout.places(Role.TRAINED, Role.AUXILIARY))
+            places = fit.layout.places(Role.TRAINED, Role.AUXILIARY)
+            change = fit.change(places)
             fit.start = list(fit.sent)
             fit.set_change(places, change)
 

@@ -13,7 +13,8 @@ def measured_against_charged(table: pd.DataFrame) -> Figure:
     figure, axes = style.plot()
     axes.axhline(0, color="grey", linewidth=0.8)
     for kind, marker in _MARKERS.items():
-        if len(rows := table[table["kind"] == kind]):
+        rows = table[table["kind"] == kind]
+        if len(rows):
             excess = rows["measured_s"] / rows["charged_s"] - 1
             axes.plot(rows["charged_s"], excess, marker, markersize=3, alpha=0.7, label=kind)
     axes.set(xscale="log", xlabel="charged time (s)", ylabel="measured beyond charged")

@@ -79,7 +79,8 @@ def _reward(axes: Axes, run: Run) -> None:
 def _losses(axes: Axes, run: Run) -> None:
     layers = {}
     for outcome, label in LOSSES.items():
-        if len(lost := run.uploads["round"][run.uploads["outcome"] == outcome]):
+        lost = run.uploads["round"][run.uploads["outcome"] == outcome]
+        if len(lost):
             counts = np.bincount(lost, minlength=len(run.rounds) + 1)[1:]
             layers[f"{label} ({len(lost):,})"] = counts
     _stack(axes, run, layers)

@@ -32,7 +32,7 @@ def _missed(runs: list[Run]) -> int:
 
 def _label(method: str, missed: int, runs: int) -> str:
     """The space keeps Matplotlib from hiding a name that starts with an underscore."""
-    return f" {method}" + f" ({missed} of {runs} missed)" * bool(missed)
+    return f" {method}" + (f" ({missed} of {runs} missed)" if missed else "")
 
 
 def _cost(runs: list[Run]) -> float:
@@ -173,10 +173,13 @@ def fixed_grid(methods: Methods) -> Figure | None:
     )
     _heat_map(axes, cells, "cost (lower is better)", "Blues")
     middle = (table["cost"].min() + table["cost"].max()) / 2
-    for (row, column), value in np.ndenumerate(cells) if cells.shape[1] <= 6 else ():
-        text = f"{value:,.0f}" if np.isfinite(value) else "missed" * int(ran.iat[row, column] == 1)
-        colour = "white" if value > middle else "black"
-        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=7)
+    if cells.shape[1] <= 6:
+        for (row, column), value in np.ndenumerate(cells):
+            text = (
+                f"{value:,.0f}" if np.isfinite(value) else "missed" * int(ran.iat[row, column] == 1)
+            )
+            colour = "white" if value > middle else "black"
+            axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=7)
     return figure
 
 

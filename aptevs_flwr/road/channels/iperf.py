@@ -117,7 +117,8 @@ def _summed(rows: list[_Row]) -> list[float]:
 
 
 def _row_in(line: str) -> _Row | None:
-    if not (found := _ROW.search(line)) or "omitted" in found["rest"]:
+    found = _ROW.search(line)
+    if not found or "omitted" in found["rest"]:
         return None
     power = " KMGT".index(found["prefix"] or " ")
     unit_bits = 1000**power if found["unit"] == "bits" else 8 * 1024**power
@@ -155,10 +156,12 @@ def _text_outcomes(text: str) -> list[Outcome]:
         test = tests[-1]
         test.is_reversed |= "Reverse mode" in line or "(reverse)" in line
         test.is_udp |= bool(re.search("UDP port|[Dd]atagrams", line) or _LOSSES.search(line))
-        if (row := _row_in(line)) and not row.stream.startswith("*"):
+        row = _row_in(line)
+        if row and not row.stream.startswith("*"):
             row = test.marked(row)
             if test.starts_anew(row):
-                tests.append(test := test.successor())
+                test = test.successor()
+                tests.append(test)
             test.rows.append(row)
             test.latest[row.stream] = row
     return [test.outcome() for test in tests if test.rows or test.is_reversed]
@@ -175,13 +178,13 @@ def _documents(text: str) -> Iterator[dict[str, Any]]:
         if not event:
             yield document
         elif event == "start":
-            yield from [streamed] * bool(streamed)
+            yield from [streamed] if streamed else []
             streamed = {"start": document["data"], "intervals": []}
         elif event == "interval":
             streamed["intervals"].append(document["data"])
         elif event == "end":
             streamed["end"] = document["data"]
-    yield from [streamed] * bool(streamed)
+    yield from [streamed] if streamed else []
 
 
 def _json_outcome(test: dict[str, Any]) -> Outcome:

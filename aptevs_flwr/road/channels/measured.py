@@ -46,8 +46,8 @@ class Measured(Channel):
         self._tree = None
         self._typical_bps = float(np.median(found.rate_bps) or found.rate_bps.mean())
         notes = [understood(Path(given.file).name, found.describe())]
-        notes += [f"channel.file: dropped {found.dropped} rows without a rate"] * bool(
-            found.dropped
+        notes += (
+            [f"channel.file: dropped {found.dropped} rows without a rate"] if found.dropped else []
         )
         if given.by != "distribution" and (cause := self._place(found.xy, found.degrees)):
             if given.by == "position":

@@ -93,8 +93,9 @@ def _rate_column(table: Table, name: str | None) -> Column:
 
 def _refuse_offered(others: dict[str, pd.Series], rate: Column) -> None:
     """UDP's sender reports what it offered, however much of that was lost."""
-    is_udp = any(as_text(cells[:1000]).str.fullmatch("(?i)udp").any() for cells in others.values())
-    for name, cells in others.items() if is_udp else ():
+    if not any(as_text(cells[:1000]).str.fullmatch("(?i)udp").any() for cells in others.values()):
+        return
+    for name, cells in others.items():
         if {"lost", "loss"} & set(columns.words_of(name)) and (numbers_of(cells) > 0).any():
             raise ValueError(
                 f"by column {name}, UDP lost packets, so {rate.name} may be what it only offered;"

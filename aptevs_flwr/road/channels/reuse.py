@@ -25,7 +25,8 @@ def frequency_groups(sites_m: np.ndarray, apart_m: np.ndarray, reuse: int) -> np
     while True:
         own = heard[np.arange(len(groups)), groups]
         gains = own - heard.min(axis=1)
-        if gains[edge := int(gains.argmax())] <= 1e-6 * own[edge] + 1e-9 * coupling.max():
+        edge = int(gains.argmax())
+        if gains[edge] <= 1e-6 * own[edge] + 1e-9 * coupling.max():
             return groups
         heard[:, groups[edge]] -= coupling[edge]
         join(edge)

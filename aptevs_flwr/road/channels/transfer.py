@@ -126,7 +126,8 @@ def _advance(
         now.sinr[first] = step.sinr[:count][first]
     rate_bps = step.rate_bps[:count]
     sent = rate_bps * span_s
-    if (done := (sent >= now.left_bits) & is_open).any():
+    done = (sent >= now.left_bits) & is_open
+    if done.any():
         span_s[done] = now.left_bits[done] / rate_bps[done]
         now.end_s[done] = now.resumes_s[done] + span_s[done]
     np.maximum(now.left_bits - sent, 0, out=now.left_bits)

@@ -34,10 +34,11 @@ def _of_speeds(trace: Trace) -> Iterator[str]:
         return
     if 1 / SPEEDS_AGREE < stated / driven < SPEEDS_AGREE:
         return
-    for unit in () if trace.source.states_speed else _CERTAIN_UNITS:
-        if np.isclose(stated * units.SPEED[unit], driven, rtol=0.06):
-            trace.notes.append(f"its positions show that its speeds are in {unit}")
-            return
+    if not trace.source.states_speed:
+        for unit in _CERTAIN_UNITS:
+            if np.isclose(stated * units.SPEED[unit], driven, rtol=0.06):
+                trace.notes.append(f"its positions show that its speeds are in {unit}")
+                return
     yield (
         f"its speeds, {stated:.3g} m/s on average, disagree with its positions, which give"
         f" {driven:.3g} m/s. Set traffic.units.speed, .position or .time, or traffic.frame_rate"
@@ -50,7 +51,7 @@ def contradictions(trace: Trace, options: TraceLayout) -> Iterator[str]:
         others = " or ".join(f"traffic.columns.id={name}" for name in source.other_ids or ["NAME"])
         yield f"every vehicle has one fix; if its ids count rows, set {others}"
     if trace.is_too_fast:
-        remedy = "traffic.coordinates=metres, " * bool(trace.projection)
+        remedy = "traffic.coordinates=metres, " if trace.projection else ""
         yield (
             f"most steps are faster than {FASTEST_MPS} m/s. Set {remedy}traffic.units.time (d for a"
             " spreadsheet's days), traffic.units.position or traffic.columns.id"

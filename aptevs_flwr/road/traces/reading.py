@@ -68,7 +68,8 @@ def _revised(trace: Trace, options: TraceLayout) -> TraceLayout:
 @lru_cache(maxsize=1)
 def _read(path: Path, options: TraceLayout, stamp: int) -> Trace:
     trace = Trace(_in_degrees(_samples(path, options), options.coordinates))
-    if (revised := _revised(trace, options)) != options:
+    revised = _revised(trace, options)
+    if revised != options:
         del trace  # or two would be in memory at once
         return _read(path, revised, stamp)
     for contradiction in checks.contradictions(trace, options):

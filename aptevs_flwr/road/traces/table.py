@@ -164,7 +164,8 @@ def _clock_column(rows: pd.DataFrame, layout: _Layout) -> str:
 
 def _first_fault(rows: pd.DataFrame, values: dict[str, np.ndarray]) -> str:
     for key, numbers in values.items():
-        if len(bad := rows[key][~np.isfinite(numbers)]):
+        bad = rows[key][~np.isfinite(numbers)]
+        if len(bad):
             hint = "; write seconds or 2024-05-31 08:00:00, or set traffic.time_format"
             cause = f"is not usable in column {key}{hint * (key == 'time')}"
             return f"line {bad.index[0]}: {shown(bad.iloc[0])} {cause}"

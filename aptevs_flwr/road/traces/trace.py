@@ -80,7 +80,9 @@ class Trace:
             raise ValueError(fault or "most of its rows have no time or no position")
         if not keys:
             raise ValueError("it holds no vehicle positions")
-        self._note_dropped(unusable, "without a time or a position" + f" ({fault})" * bool(fault))
+        self._note_dropped(
+            unusable, "without a time or a position" + (f" ({fault})" if fault else "")
+        )
         # Numbered by name, so that the order of the rows changes nothing.
         self.names = sorted(numbers)
         self._keys = np.frombuffer(keys, np.int64)
@@ -163,10 +165,8 @@ class Trace:
         elif jumps.any():
             drives = goes_on & ~jumps
             alone = ~drives & ~np.roll(drives, 1)
-            vehicle = (
-                self._keys[rows := np.flatnonzero(alone & (jumps | np.roll(jumps, 1)))]
-                >> _TIME_BITS
-            )
+            rows = np.flatnonzero(alone & (jumps | np.roll(jumps, 1)))
+            vehicle = self._keys[rows] >> _TIME_BITS
             spikes = rows[np.isin(vehicle, self._keys[drives] >> _TIME_BITS)]
             self._note_dropped(len(spikes), f"that only a jump of over {FASTEST_MPS} m/s explains")
             self._drop(spikes)
@@ -236,7 +236,8 @@ class Trace:
 
     def _points_of(self, chunk: Samples) -> np.ndarray:
         xy_m = self.metres(np.column_stack([chunk.x, chunk.y]))
-        if len(bad := np.flatnonzero(~(abs(xy_m) < _MAX_COORDINATE_M).all(axis=1))):
+        bad = np.flatnonzero(~(abs(xy_m) < _MAX_COORDINATE_M).all(axis=1))
+        if len(bad):
             place = f"({chunk.x[bad[0]]:g}, {chunk.y[bad[0]]:g})"
             raise ValueError(f"vehicle {chunk.ids[bad[0]]} is at {place}, which is no position")
         return (xy_m @ [1, 1j] - self._origin).astype("c8")
@@ -267,17 +268,18 @@ class Trace:
         self._note_dropped(len(apart), "at a time at which the vehicle is also elsewhere")
         # Of two places, the one that is nearer to the fix before, or else after, is kept.
         vehicle = self._keys >> _TIME_BITS if len(apart) else self._keys[:0]
-        for row in () if reused_ids else apart:
-            near = next(
-                (
-                    r
-                    for r in (row - 2, row + 1)
-                    if 0 <= r < len(vehicle) and vehicle[r] == vehicle[row]
-                ),
-                row,
-            )
-            pair = self._points[row - 1 : row + 1]
-            self._points[row - 1] = pair[abs(pair - self._points[near]).argmin()]
+        if not reused_ids:
+            for row in apart:
+                near = next(
+                    (
+                        r
+                        for r in (row - 2, row + 1)
+                        if 0 <= r < len(vehicle) and vehicle[r] == vehicle[row]
+                    ),
+                    row,
+                )
+                pair = self._points[row - 1 : row + 1]
+                self._points[row - 1] = pair[abs(pair - self._points[near]).argmin()]
         self._drop(repeats)
 
     def _time_s(self, rows: Any) -> np.ndarray:

@@ -60,7 +60,8 @@ class Tracks:
 
     def rows_of(self, split: str) -> np.ndarray:
         """The pieces of the vehicles in this split."""
-        if not len(rows := np.flatnonzero(self.split[self.owner] == split)):
+        rows = np.flatnonzero(self.split[self.owner] == split)
+        if not len(rows):
             seconds = self._steps[-1] * self.shape.step_s
             raise InputError(
                 f"task=trajectory: no {split} vehicle drives for {seconds:g} s; use a trace with"

@@ -108,7 +108,7 @@ class _Deployment:
                 [*_APTEVS, *self.commands[name], *common],
                 stdin=subprocess.DEVNULL,
                 stderr=log,
-                pass_fds=[self.pipe] * (name == "cloud"),
+                pass_fds=[self.pipe] if name == "cloud" else [],
                 start_new_session=True,
             )
 
@@ -144,7 +144,8 @@ class _Deployment:
     def _end_frozen_cloud(self) -> None:
         """A living cloud touches its folder every second."""
         now = time.monotonic()
-        if (beat := self._last_beat()) != self._beat:
+        beat = self._last_beat()
+        if beat != self._beat:
             self._beat = beat
             self._beat_due = now + self.silence_s
         elif now > self._beat_due:
@@ -161,9 +162,8 @@ class _Deployment:
         self._relay_news(0)
 
     def end(self) -> None:
-        if (cloud := self.processes.get("cloud")) and not (
-            self.folder.path / files.SUMMARY
-        ).exists():
+        cloud = self.processes.get("cloud")
+        if cloud and not (self.folder.path / files.SUMMARY).exists():
             cloud.terminate()
             with suppress(subprocess.TimeoutExpired):
                 cloud.wait(10)

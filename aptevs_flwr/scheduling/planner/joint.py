@@ -226,7 +226,8 @@ class JointPlanner(JointScheduler):
         return joint_grant(vehicles, band_hz, Aim(**self.aim), self.held, self.scenario)
 
     def learn(self, feedback: Feedback) -> None:
-        if not len(arrived := np.isin(feedback.uploads["outcome"], ARRIVED)):
+        arrived = np.isin(feedback.uploads["outcome"], ARRIVED)
+        if not len(arrived):
             return
         self.arriving = max(_blend(self.arriving, float(arrived.mean())), 0.1)
         aim = Aim(**self.aim)
