@@ -5,6 +5,7 @@ import re
 import runpy
 import sys
 import threading
+from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
 
@@ -38,6 +39,16 @@ def test_the_page_of_keys_is_the_schemas_and_has_the_defaults_of_a_run():
     assert len(stated) > 40 and {key: float(stated[key]) for key in stated} == {
         key: defaults[key] for key in stated
     }
+
+
+def test_the_page_of_the_api_is_the_docstrings_and_has_every_field():
+    page = (ROOT / "docs" / "api.md").read_text()
+    assert page == runpy.run_path(ROOT / "docs" / "api.py")["page"]()
+    for name in ("Decision", "Feedback", "Grant", "Observation", "Scenario", "Size", "Vehicles"):
+        section = page.partition(f"## `{name}`")[2].partition("## ")[0]
+        assert not [
+            f.name for f in fields(getattr(aptevs_flwr, name)) if f"`{f.name}`" not in section
+        ]
 
 
 def test_every_public_class_and_method_says_what_it_is():

@@ -35,8 +35,10 @@ def _plain(key: str, value: Any) -> Any:
     """A class or function becomes its import path, which is what a run folder can store."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list | range):
         return [_plain(f"{key}.", part) for part in value]
+    if isinstance(value, Mapping):
+        return {name: _plain(f"{key}.", part) for name, part in value.items()}
     if isinstance(value, os.PathLike):
         return Path(value).resolve() if key == "vehicle" else Path(value)
     if isinstance(value, str) or not (key in PLUGIN_GROUPS or callable(value)):
@@ -60,7 +62,7 @@ def _request(given: Mapping[str, Any] | None, more: Mapping[str, Any]) -> Reques
 
 def settings_from(given: Mapping[str, Any] | None, more: Mapping[str, Any]) -> Settings:
     """The settings of a call from Python, which runs in this process unless told otherwise."""
-    request = _request(given, more)
+    request = runs.without_launcher(_request(given, more), warnings.warn)
     # Ray's start-up would outlast many a run, and its workers cannot see a notebook's classes.
     return compose(
         request if "runtime.address" in request else Request({"runtime": "local"}) | request

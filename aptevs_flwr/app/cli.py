@@ -61,9 +61,10 @@ def _show_results(path: Path) -> None:
 def _sweep(request: "Request", config_dir: Path | None, only_show: bool) -> None:
     from aptevs_flwr.app import jobs, search, sweep
 
-    if search.is_search(request):
-        path = search.search(request, config_dir)
-        _show_results(path)
+    if search.is_search(request) and only_show:
+        print(request.split()[0])
+    elif search.is_search(request):
+        _show_results(search.search(request, config_dir))
     elif only_show:
         print(*jobs.expand(request.split()[0], config_dir), sep="\n")
     else:
@@ -84,10 +85,13 @@ def _run(args: argparse.Namespace) -> None:
     config_dir = args.config_dir or (args.config.parent if args.config else None)
     if _is_sweep(args):
         _sweep(request, config_dir, args.show)
-    elif args.show:
-        print(yaml.safe_dump(compose(request, config_dir).as_dict(), sort_keys=False), end="")
+        return
+    request = runs.without_launcher(request, lambda note: print(note, file=sys.stderr))
+    settings = compose(request, config_dir)
+    if args.show:
+        print(yaml.safe_dump(settings.as_dict(), sort_keys=False), end="")
     else:
-        runs.start(compose(request, config_dir), ConsoleProgress())
+        runs.start(settings, ConsoleProgress())
 
 
 def _resume(args: argparse.Namespace) -> None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from aptevs_flwr.migrations.settings import migrated
-from aptevs_flwr.settings.choices import GROUPS, POLICIES, implied_by, shipped
+from aptevs_flwr.settings.choices import DEFAULT_POLICIES, GROUPS, implied_by, shipped
 from aptevs_flwr.settings.files import request_in
 from aptevs_flwr.settings.hydra import read_yaml
 from aptevs_flwr.settings.request import Request
@@ -60,6 +60,6 @@ def with_file(path: Path, given: Request) -> Request:
         if is_of_run or stored.keys() & {group, f"{group}._target_"}:
             replaced.add(group)
         if is_of_run and group == "scheduler":
-            replaced |= {"method", *POLICIES, *implied_by(choice)}
+            replaced |= {"method", *DEFAULT_POLICIES, *implied_by(choice)}
             replaced |= implied_by(stored.get("scheduler.name")).keys()
     return stored.where(lambda key: key.partition(".")[0] not in replaced) | given

@@ -50,7 +50,10 @@ def _once_each(jobs: list[Request]) -> list[Request]:
 
 def expand(request: Request, config_dir: Path | None = None) -> list[Request]:
     """Each job's own request. The command line wins over a study."""
-    grids = _study_grids(str(request["study"]), config_dir) if "study" in request else [Request()]
+    grids = [Request()]
+    if "study" in request:
+        names = [str(each["study"]) for each in request.where("study".__eq__).grid()]
+        grids = [grid for name in names for grid in _study_grids(name, config_dir)]
     return _once_each([job for grid in grids for job in (grid | request.without("study")).grid()])
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from aptevs_flwr.app.jobs import job_names
+from aptevs_flwr.migrations.sweeps import jobs_in
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results import waiting
 from aptevs_flwr.settings.request import Request
@@ -45,10 +46,10 @@ class Manifest:
         if not (sweep / files.SWEEP).exists():
             raise InputError(f"{sweep} holds no sweep: it has no {files.SWEEP}")
         stored = files.read_document(sweep / files.SWEEP)
+        stored["jobs"] = jobs_in(stored)
         del stored["format"]
         for key in _REQUESTS:
             stored[key] = Request.parse(stored.get(key, []))
-        stored["jobs"] = {name: Request.parse(words) for name, words in stored["jobs"].items()}
         return cls(**stored)
 
     def write(self, sweep: Path) -> None:

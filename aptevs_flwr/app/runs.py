@@ -60,6 +60,14 @@ def _checked(settings: Settings, path: Path | None) -> Callable[[Path, RunProgre
     return partial(launch.run, launch.prepare(settings), settings)
 
 
+def without_launcher(request: Request, tell: Callable[[str], None]) -> Request:
+    """For a single run, whose file or dict may serve sweeps too."""
+    own, hydras = request.split()
+    if hydras:
+        tell(f"Without effect, since this is no sweep: {', '.join(hydras)}")
+    return own
+
+
 def start(settings: Settings, progress: RunProgress) -> Path:
     if settings.out:
         files.refuse_occupied(Path(settings.out))

@@ -7,7 +7,7 @@ from typing import Any
 
 from aptevs_flwr.settings.ranges import Choices, Range
 from aptevs_flwr.settings.request import literal
-from aptevs_flwr.support.errors import InputError
+from aptevs_flwr.support.errors import InputError, describe
 
 _SAMPLERS = {
     "tpe": "TPESampler",
@@ -50,7 +50,10 @@ class Tuner:
             built = getattr(optuna.samplers, _SAMPLERS[sampler])(**arguments)
         except TypeError as error:
             raise InputError(f"hydra.sweeper.sampler: {error}") from None
-        self._study = optuna.create_study(sampler=built, load_if_exists=True, **study)
+        try:
+            self._study = optuna.create_study(sampler=built, load_if_exists=True, **study)
+        except Exception as error:  # of whichever database it names
+            raise InputError(f"hydra.sweeper.storage: {describe(error)}") from error
 
     def enqueue(self, values: Mapping[str, Any], ranges: Mapping[str, Range]) -> None:
         """A coming trial takes these values."""

@@ -12,7 +12,10 @@ _SCORE_AT_TARGET = 0.8
 
 
 class Objective:
-    """Outputs and targets have one row for each sample. They are tensors, unless collated."""
+    """What a model is trained for, and how it is judged.
+
+    Outputs and targets have one row for each sample. They are tensors, unless collated.
+    """
 
     metric = "loss"
     """The name of the metric that `stop.target` is for."""

@@ -6,26 +6,10 @@ from typing import Any
 
 from aptevs_flwr.road.channels.nr_settings import NrSettings
 from aptevs_flwr.settings.base import flatten
-from aptevs_flwr.settings.choices import AUTO
+from aptevs_flwr.settings.choices import AUTO, DEFAULT_POLICIES, with_one_name_for_policies
 from aptevs_flwr.settings.learning import CLASSIFICATION, SGD
+from aptevs_flwr.settings.moves import with_moved_targets
 
-_PACKAGE = "aptevs_flwr."
-# For each module that stored settings may name, where it now is.
-_MOVED = {
-    "learning.attacks": "learning.transforms.attacks",
-    "learning.compression": "learning.transforms.compression",
-    "learning.corrections": "learning.transforms.corrections",
-    "learning.judging": "learning.evaluation.base",
-    "learning.models": "learning.models.networks",
-    "learning.privacy": "learning.transforms.privacy",
-    "learning.reference_models": "learning.models.reference",
-}
-_DEFAULT_POLICIES = {
-    "selection": "random",
-    "allocation": "simple",
-    "bandwidth": "even",
-    "frequency": "full",
-}
 _WRAPPER = re.compile("DifferentialPrivacy|DPFedAvg")
 _NONE = {"_target_": None, "name": "none"}
 _SECTIONS: dict[int, dict[str, Any]] = {
@@ -113,27 +97,14 @@ def _as_begun(values: dict[str, Any]) -> dict[str, Any]:
 
 def _with_auto_policies(values: dict[str, Any]) -> dict[str, Any]:
     """A default policy gave way to a scheduler's own, unless it was marked `explicit`."""
-    for group, default in _DEFAULT_POLICIES.items():
+    for group, default in DEFAULT_POLICIES.items():
         policy = values.get(group)
         if isinstance(policy, dict):
             policy = dict(policy)
             if not policy.pop("explicit", False) and policy.get("name") == default:
                 policy["name"] = AUTO
             values = values | {group: policy}
-    return values
-
-
-def with_moved_targets(value: Any) -> Any:
-    """Any settings, with today's name for each class of ours that has moved."""
-    if isinstance(value, dict):
-        return {key: with_moved_targets(part) for key, part in value.items()}
-    if isinstance(value, list):
-        return list(map(with_moved_targets, value))
-    if isinstance(value, str) and value.startswith(_PACKAGE):
-        module, _, name = value.removeprefix(_PACKAGE).rpartition(".")
-        home = _MOVED.get(module)
-        return f"{_PACKAGE}{home}.{name}" if home else value
-    return value
+    return with_one_name_for_policies(values)
 
 
 def migrated(values: dict[str, Any], format: int, has_begun: bool) -> dict[str, Any]:

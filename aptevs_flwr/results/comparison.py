@@ -139,7 +139,7 @@ class Comparison:
 
     @property
     def swept_keys(self) -> list[str]:
-        """Those with numbers as their values."""
+        """The swept keys that have numbers as their values."""
         keys = (key for key in self.jobs if "." in key and self.jobs[key].dtype.kind in "if")
         return [key for key in keys if self.jobs[key].nunique() > 1]
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from aptevs_flwr.results.names import departures, scheduler_name
 from aptevs_flwr.settings.base import flatten
-from aptevs_flwr.settings.choices import AUTO, POLICIES
+from aptevs_flwr.settings.choices import AUTO, DEFAULT_POLICIES
 from aptevs_flwr.settings.keys import part_of, use_of
 from aptevs_flwr.settings.request import Request, literal
 from aptevs_flwr.settings.uses import Use
@@ -45,7 +45,7 @@ def _as_words(run: dict[str, Any]) -> dict[str, str]:
 def word_for(key: str, value: str) -> str:
     if key == "scenario":
         return "" if value == DEFAULT else value
-    if value == AUTO and key.partition(".")[0] in POLICIES:
+    if value == AUTO and key.partition(".")[0] in DEFAULT_POLICIES:
         return ""
     return value and f"{key.removeprefix('scheduler.').removesuffix('.name')}={value}"
 

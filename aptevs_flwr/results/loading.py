@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from aptevs_flwr.migrations.results import migrated_uploads
+from aptevs_flwr.migrations.sweeps import jobs_in
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results import provenance
 from aptevs_flwr.results.labels import label_runs
@@ -114,8 +115,11 @@ class Sweep:
     """Several finished `runs` by their jobs' names, and why any others were `skipped`."""
 
     path: Path
+    """Its folder."""
     runs: dict[str, Run]
-    skipped: dict[str, str]  # a job's name, and why
+    """Each finished job's `Run`, by its name."""
+    skipped: dict[str, str]
+    """For each other job, why it was skipped."""
     _requests: dict[str, Request]  # each job's, where `aptevs run -m` made the folder
     _unfinished: dict[str, dict[str, Any]] = field(default_factory=dict)  # their settings
 
@@ -185,8 +189,8 @@ def load_run(path: Path) -> Run:
     return Run(path, settings, summary, rounds)
 
 
-def _listed(path: Path) -> dict[str, list[str]]:
-    return files.read_document(path / files.SWEEP)["jobs"] if (path / files.SWEEP).exists() else {}
+def _listed(path: Path) -> dict[str, Request]:
+    return jobs_in(files.read_document(path / files.SWEEP)) if (path / files.SWEEP).exists() else {}
 
 
 def _runs_under(path: Path, depth: int = 4) -> list[str]:
@@ -237,7 +241,7 @@ def read_folder(path: Path) -> Run | Sweep:
     done = [_whichever_place(run.settings) for run in runs.values()] if unfinished else []
     unfinished = {k: job for k, job in unfinished.items() if _whichever_place(job) not in done}
     is_one_sweep = {*runs, *unfinished} <= set(listed)
-    requests = {name: Request.parse(words) for name, words in listed.items() if is_one_sweep}
+    requests = listed if is_one_sweep else {}
     return Sweep(path, runs, skipped, requests, unfinished)
 
 

@@ -30,7 +30,8 @@ def departures(settings: Mapping[str, Any]) -> list[str]:
     if not (method := shipped("scheduler", name)):
         return []
     expected = {group: [choice] for group, choice in implied_by(name).items()}
-    expected["scheduler"] = [name, *method.get("defaults", [])[:1] * bool(expected)]
+    bases = method.get("defaults", [])[:1] if expected else []
+    expected["scheduler"] = [name, *bases]
     made = {group: choice_of(settings[group]) for group in sorted(expected)}
     return [f"{group}={choice}" for group, choice in made.items() if choice not in expected[group]]
 

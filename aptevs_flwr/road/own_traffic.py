@@ -14,7 +14,10 @@ _MOMENT_S = 0.1
 
 
 class Traffic:
-    """Its answers must follow from their arguments alone, since times are asked in any order."""
+    """Says where vehicles are.
+
+    Its answers must follow from their arguments alone, since times are asked in any order.
+    """
 
     vehicles: int | None = None
     """The size of a closed fleet, whose numbers start at 0."""

@@ -15,7 +15,10 @@ _LIMIT = 100.0  # far beyond the paper's range, which is near 0..1
 
 
 class Agent(JointScheduler):
-    """Override any of the first five methods. `select` and `allocate` may read `self.action`."""
+    """A scheduler in the terms of reinforcement learning.
+
+    Override what it sees, does and is paid. `select` and `allocate` may read `self.action`.
+    """
 
     action: Any = None
     """That of this round."""

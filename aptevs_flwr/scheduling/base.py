@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from aptevs_flwr.road.views import RoadFacts, Vehicles
 from aptevs_flwr.scheduling.cost import Prices
@@ -19,15 +18,15 @@ class Grant:
     Each part is one number for all, one for each, or None for the default.
     """
 
-    bandwidth_hz: ArrayLike | None = None
+    bandwidth_hz: float | np.ndarray | None = None
     """Together at most `band_hz` at each edge. By default the `bandwidth` policy shares that."""
-    power_w: ArrayLike | None = None
+    power_w: float | np.ndarray | None = None
     """Above 0, and at most the vehicle's own, which is the default."""
-    cpu_share: ArrayLike | None = None
+    cpu_share: float | np.ndarray | None = None
     """Of the full frequency, in (0, 1]. By default the `frequency` policy sets it."""
-    steps: ArrayLike | None = None
+    steps: float | np.ndarray | None = None
     """A whole number of local steps, from 1 to 100,000."""
-    bits: ArrayLike | None = None
+    bits: float | np.ndarray | None = None
     """For each number of the update, from 2 to 32. By default the codec's own."""
 
 
@@ -108,14 +107,17 @@ class Observation:
     arrival_rate: float
     """λ, in vehicles a second."""
     speed_mean: float
-    """In m/s, as is `speed_std`."""
+    """In m/s."""
     speed_std: float
+    """Its standard deviation."""
     samples_mean: float
-    """Of the samples on a vehicle, as is `samples_std`."""
+    """Of the samples on a vehicle."""
     samples_std: float
+    """Their standard deviation."""
     skew_mean: float
-    """Of how far a vehicle's labels are from an even mix, as is `skew_std`."""
+    """Of how far a vehicle's labels are from an even mix."""
     skew_std: float
+    """Its standard deviation."""
     vehicles: Vehicles
     """All that are connected."""
 
@@ -156,7 +158,7 @@ register_record(Grant, vars)
 
 @dataclass(frozen=True)
 class Feedback:
-    """A finished round. `uploads` has the columns of uploads.csv, and `number`, the vehicle's."""
+    """A finished round."""
 
     decision: Decision
     """As it was carried out."""
@@ -169,6 +171,10 @@ class Feedback:
     cost: float
     """Of these three, at the run's prices."""
     uploads: dict[str, np.ndarray]
+    """The columns of uploads.csv but `attacker`, for the work that was merged or lost.
+
+    `number` is `Vehicles.vehicle`.
+    """
     before: Observation
     """What the scheduler was shown."""
     after: Observation

@@ -28,7 +28,11 @@ class Section(BaseModel):
     """Frozen keys, which refuse unknown names and numbers that are not finite."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        ser_json_inf_nan="constants",
     )
 
 

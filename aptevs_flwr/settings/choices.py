@@ -14,7 +14,13 @@ from aptevs_flwr.settings.schema import Settings
 
 GROUPS = {path.name for path in CONF.iterdir() if path.is_dir()} - {"league"}
 PLUGIN_GROUPS = {path.parent.name for path in CONF.glob("*/custom.yaml")}
-POLICIES = ("selection", "allocation", "bandwidth", "frequency")
+DEFAULT_POLICIES = {
+    "selection": "random",
+    "allocation": "simple",
+    "bandwidth": "even",
+    "frequency": "full",
+}
+_JOINT_SCHEDULERS = ("agent", "constant", "planner_joint", "vremfl")
 AUTO = "auto"  # a policy that leaves its part to whoever else has one
 _CUSTOM = "custom"
 _TABLE = "table"
@@ -42,6 +48,28 @@ def shipped(group: str, name: str) -> dict[str, Any] | None:
 def implied_by(scheduler: Any) -> dict[str, str]:
     """The further choices of one of our schedulers, such as fedbuff's timing."""
     return (shipped("scheduler", str(scheduler)) or {}).get("implies", {})
+
+
+def implied_by_class(group: str, target: Any) -> dict[str, Any]:
+    """What our own choice of this class implies, for a user's file that names it too."""
+    choices = (shipped(group, path.stem) or {} for path in sorted(CONF.glob(f"{group}/*.yaml")))
+    return next((each.get("implies", {}) for each in choices if each["_target_"] == target), {})
+
+
+def with_one_name_for_policies(values: dict[str, Any]) -> dict[str, Any]:
+    """Where it is known to replace no rule, naming a default policy equals leaving it `auto`."""
+    scheduler = values.get("scheduler") or {}
+    name = str(scheduler.get("name"))
+    ours = shipped("scheduler", name)
+    if not ours or ours["_target_"] != scheduler.get("_target_") or name in _JOINT_SCHEDULERS:
+        return values
+    for group, default in DEFAULT_POLICIES.items():
+        policy = values.get(group) or {}
+        if policy.get("name") == default and group not in implied_by(name):
+            values = values | {group: policy | {"name": AUTO}}
+        if group == "allocation" and policy.get("name") not in (default, AUTO):
+            break  # it may have rules for the band and the frequency
+    return values
 
 
 def choice_of(section: Mapping[str, Any]) -> str:

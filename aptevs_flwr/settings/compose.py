@@ -10,8 +10,15 @@ from typing import Any
 
 from aptevs_flwr.settings import hydra, tabled
 from aptevs_flwr.settings.base import flatten, validate
-from aptevs_flwr.settings.choices import GROUPS, OWN_CODE, with_choices
+from aptevs_flwr.settings.choices import (
+    GROUPS,
+    OWN_CODE,
+    implied_by_class,
+    with_choices,
+    with_one_name_for_policies,
+)
 from aptevs_flwr.settings.files import with_method
+from aptevs_flwr.settings.moves import with_moved_targets
 from aptevs_flwr.settings.request import PATH_KEYS, Request, literal
 from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.support.errors import InputError
@@ -42,24 +49,42 @@ def _merge(target: dict[str, Any], source: Mapping[str, Any]) -> None:
             target[key] = copy.deepcopy(value)
 
 
+def _parts_of(value: Any) -> dict[str, Any]:
+    """A list's items go by their places, as in `fleet.power_dbm.0`."""
+    if isinstance(value, list):
+        return {str(place): item for place, item in enumerate(value)}
+    return value if isinstance(value, dict) else {}
+
+
 def _section_of(values: dict[str, Any], key: str) -> tuple[dict[str, Any] | None, str]:
     """The dict that holds a dotted key's last part, if there is one, and that part."""
     *parents, leaf = key.split(".")
     section: Any = values
     for name in parents:
-        section = section.get(name) if isinstance(section, dict) else None
+        section = _parts_of(section).get(name)
     return section if isinstance(section, dict) else None, leaf
 
 
-def _put(values: dict[str, Any], key: str, value: Any) -> None:
-    for name in reversed(key.split(".")):
-        value = {name: value}
-    _merge(values, value)
+def _put(values: Any, key: str, value: Any) -> None:
+    name, _, rest = key.partition(".")
+    parts = _parts_of(values)
+    if isinstance(values, list) and name not in parts:
+        raise InputError(f"a list of {len(values)} items has no item {name}")
+    place = int(name) if isinstance(values, list) else name
+    if rest:
+        if not isinstance(parts.get(name), dict | list):
+            values[place] = {}
+        _put(values[place], rest, value)
+    elif isinstance(value, dict) and isinstance(parts.get(name), dict):
+        _merge(values[place], value)
+    else:
+        values[place] = copy.deepcopy(value)
 
 
-def _has(values: dict[str, Any], key: str) -> bool:
-    section, leaf = _section_of(values, key)
-    return section is not None and leaf in section
+def _has(values: Any, key: str) -> bool:
+    name, _, rest = key.partition(".")
+    parts = _parts_of(values)
+    return name in parts and (not rest or _has(parts[name], rest))
 
 
 def _resolved(value: Any, key: str, root: dict[str, Any]) -> Any:
@@ -75,18 +100,21 @@ def _resolved(value: Any, key: str, root: dict[str, Any]) -> Any:
         raise InputError(f"{key} is missing; give it as {key}=VALUE")
     if "${" not in value:
         return value
-    named = _REFERENCE.fullmatch(value)
-    if named and named[1] != key and _has(root, named[1]):
+    if named := _REFERENCE.fullmatch(value):  # the commonest kind, for which OmegaConf is slow
         section, leaf = _section_of(root, named[1])
-        target = (section or {})[leaf]
-        if "${" not in str(target):
-            return target
+        if section and leaf in section and "${" not in str(section[leaf]):
+            return section[leaf]
     try:
         return hydra.interpolated(root, key)
     except InputError:
         if key not in PATH_KEYS:
             raise
         return value  # the braces are part of a folder's name
+
+
+def _refuse_ranges(request: Request, remedy: str) -> None:
+    for key, values in request.ranges.items():
+        raise InputError(f"{key}={literal(values)} lists several values; {remedy}")
 
 
 def absolute(path: Any) -> str:
@@ -104,13 +132,18 @@ class Composer:
 
     def _choices_in(self, request: Request) -> Request:
         groups = request.where(lambda key: self._files.is_group(key.partition("@")[0]))
-        return groups.without("method")  # whose files hold requests, and are not Hydra's
+        groups = groups.without("method")  # whose files hold requests, and are not Hydra's
+        names = {key: str(value) for key, value in groups.items() if not isinstance(value, list)}
+        return groups | names
 
     def _merge_files(self, choices: tuple[str, ...]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The values of the chosen files, and the defaults that they imply. The first counts."""
         values: dict[str, Any] = {}
         for file in self._files.chosen(choices):
-            _merge(values, self._files.content(file))
+            _merge(values, with_moved_targets(self._files.content(file)))
+        for group in ("model", "objective"):
+            own = values.get(group, {})
+            own.setdefault(_IMPLIES, implied_by_class(group, own.get("_target_")))
         sections = [each for each in values.values() if isinstance(each, dict)]
         implied: dict[str, Any] = {}
         for section in (*sections, values):
@@ -145,17 +178,16 @@ class Composer:
             is_open = choices.get(key.partition(".")[0]) in OWN_CODE or key.startswith(_FILTERS)
             if not (is_open or key in request.added or _has(values, key)):
                 raise InputError(f"unknown key {key}{self._hint(key)}")
-            _put(values, key, value)
+            _put(values, key, with_moved_targets(value))
         for key, value in Request(implied).without(*choices).items():
             section, leaf = _section_of(values, key)
             is_unset = section and leaf in section and not section[leaf]
             if section and is_unset and request.get(key) is None:
                 section[leaf] = value
-        return _resolved(values, "", values)
+        return with_one_name_for_policies(_resolved(values, "", values))
 
     def _completed(self, request: Request) -> Request:
-        for key, values in request.ranges.items():
-            raise InputError(f"{key}={literal(values)} lists several values; add -m for a sweep")
+        _refuse_ranges(request, "add -m for a sweep")
         is_own = self._files.exists(f"method/{request.get('method')}")
         return with_choices(with_method(request, self.config_dir), is_own)
 
@@ -186,6 +218,7 @@ class Composer:
 
     def replaced(self, settings: Settings, changes: Request) -> Settings:
         """`settings` with other values. A new choice brings its own keys; a runtime keeps them."""
+        _refuse_ranges(changes, "give one")
         groups = self._choices_in(changes).without("runtime")
         of_groups = changes.where(lambda key: key.partition(".")[0] in groups)
         values: dict[str, Any] = {}
@@ -195,7 +228,8 @@ class Composer:
             values |= {"runtime.kind": kind, "runtime.address": None}
         for key, value in changes.without("runtime", *of_groups).items():
             values[key] = absolute(value) if key in PATH_KEYS and value is not None else value
-        if folders := values.get("code_dirs"):
+        folders = values.get("code_dirs")
+        if folders and isinstance(folders, list):
             values["code_dirs"] = list(map(absolute, [*folders, "."]))
         if folder := values.get("vehicle.folder"):
             values["code_dirs"] = [folder, *values.get("code_dirs", settings.code_dirs)]

@@ -14,7 +14,9 @@ from aptevs_flwr.support.errors import InputError
 
 def request_in(values: Mapping[Any, Any], path: Path) -> Request:
     """`values` are those of the file at `path`, nested or dotted."""
-    flat = flatten({str(key): value for key, value in values.items()})
+    marked = flatten({str(key): value for key, value in values.items()})
+    flat = {key.lstrip("+"): value for key, value in marked.items()}
+    added = [key.lstrip("+") for key in marked if key.startswith("+")]
     code_dirs = flat.get("code_dirs") or []
     if not isinstance(code_dirs, list):
         raise InputError(f"{path}: code_dirs is a list of folders")
@@ -27,7 +29,8 @@ def request_in(values: Mapping[Any, Any], path: Path) -> Request:
         flat[key] = str(folder / own) if "${" in str(own) else folder / own
     if flat.get("vehicle") and (app := folder / str(flat["vehicle"])).is_dir():
         flat["vehicle"] = app
-    return Request(flat | {"code_dirs": [folder, *(folder / str(name) for name in code_dirs)]})
+    flat["code_dirs"] = [folder, *(folder / str(name) for name in code_dirs)]
+    return Request(flat, added)
 
 
 def with_method(request: Request, config_dir: Path | None) -> Request:

@@ -76,7 +76,7 @@ def _parsed(word: str) -> Any:
 def _range_of(word: str, config_dir: Path | None) -> Range:
     override = _parsed(word)
     sweep = override.value()
-    is_log = "log" in sweep.tags
+    is_log = "log" in getattr(sweep, "tags", ())  # a glob has none
     if isinstance(sweep, IntervalSweep):
         ends: Any = {"low": sweep.start, "high": sweep.end}
         return Interval(**ends, is_log=is_log, is_whole=isinstance(sweep.start, int))

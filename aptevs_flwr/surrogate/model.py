@@ -7,13 +7,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from aptevs_flwr.migrations.settings import with_moved_targets
 from aptevs_flwr.results import folder as files
 from aptevs_flwr.results.loading import Run
 from aptevs_flwr.road import views
 from aptevs_flwr.road.fleet import configured_steps
 from aptevs_flwr.settings import keys
 from aptevs_flwr.settings.base import Section, validate
+from aptevs_flwr.settings.moves import with_moved_targets
 from aptevs_flwr.settings.schema import Settings
 from aptevs_flwr.settings.uses import Use
 from aptevs_flwr.support.errors import InputError

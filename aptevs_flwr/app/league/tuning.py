@@ -37,7 +37,7 @@ def _ranges_in(search: Request) -> dict[str, Range]:
     for key, each in search.items():
         if not isinstance(each, Range):
             raise InputError(
-                f"--tune takes ranges, such as '{key}=interval(0.1,1)', and not {each}"
+                f"--tune takes ranges, such as '{key}=interval(0.1,1)', and not {key}={each}"
             )
         if isinstance(each, Interval) and (each.low >= each.high or each.is_log and each.low <= 0):
             raise InputError(f"{key}: a range must rise, and a logarithmic one lie above 0")

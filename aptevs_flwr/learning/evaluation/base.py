@@ -26,7 +26,10 @@ class Evaluation:
     """Chooses which tests are run after each round. Name yours as `evaluation=module.Class`."""
 
     def measure(self, tests: Tests) -> Metrics:
-        """It must include `examination.metric`, which then steers the run."""
+        """Returns named numbers, among them `tests.metric`, which steers the run.
+
+        It may call `tests.of_cloud()` and `tests.of_vehicles()`.
+        """
         raise NotImplementedError("an Evaluation needs a measure(examination) method")
 
 

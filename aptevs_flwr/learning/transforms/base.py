@@ -92,7 +92,10 @@ class Size:
 
 
 class Transform:
-    """Every process builds its own, so what must last goes into `fit.state`."""
+    """Changes what a vehicle starts from or what it sends, and states the size of that.
+
+    Every process builds its own, so what must last goes into `fit.state`.
+    """
 
     keeps_state = True
     """False spares messages, and forbids `fit.state`."""

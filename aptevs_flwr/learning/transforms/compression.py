@@ -18,9 +18,10 @@ _Bits = Annotated[int, Field(ge=2, le=FULL_BITS, strict=True)]
 
 
 class Codec(Transform):
-    """The size must follow from the count of numbers, since time is settled before training.
+    """Compresses an update or a model.
 
-    Trained and auxiliary arrays are encoded apart, since their scales differ.
+    The size must follow from the count of numbers, since time is settled before training. Trained
+    and auxiliary arrays are encoded apart, since their scales differ.
     """
 
     bits = FULL_BITS

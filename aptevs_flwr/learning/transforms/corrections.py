@@ -25,7 +25,10 @@ def _shared_places(layout: Layout) -> list[int]:
 
 
 class Correction(Transform):
-    """A vehicle's `state` is None at its first fit, and then the plain data that it returned."""
+    """Corrects a vehicle's gradients by what it remembers, as SCAFFOLD does.
+
+    A vehicle's `state` is None at its first fit, and then the plain data that it returned.
+    """
 
     steers_training = True
 

@@ -62,7 +62,10 @@ StepRates = Callable[[int, np.ndarray], Step]
 
 
 class Channel:
-    """Write `rate_bps`. The road sets `settings`, `cells` and `seed` before it calls `start`."""
+    """Gives each link its rate. Write `rate_bps`, and the other methods follow from it.
+
+    The road sets `settings`, `cells` and `seed` before it calls `start`.
+    """
 
     settings: world.Channel
     cells: Cells
