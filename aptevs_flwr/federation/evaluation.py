@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from aptevs_flwr.federation.problem import Problem, Scores, Snapshot, TestedVehicle
+from aptevs_flwr.federation.problem import EvaluatedVehicle, Problem, Scores, Snapshot
 from aptevs_flwr.federation.rules.mean import Rule
 from aptevs_flwr.learning.evaluation.base import Evaluation, Metrics
 from aptevs_flwr.learning.models.layout import Weights
@@ -41,7 +41,7 @@ class _Tests:
         problem: Problem,
         snapshot: Snapshot,
         edge_models: dict[int, Weights],
-        tested_vehicles: Callable[[], list[TestedVehicle]],
+        tested_vehicles: Callable[[], list[EvaluatedVehicle]],
     ) -> None:
         self._problem = problem
         self._snapshot = snapshot
@@ -103,7 +103,7 @@ class Tester:
             kind = type(self.evaluation).__name__
             raise InputError(f"evaluation: {kind} is no aptevs_flwr.Evaluation")
         self.by_vehicle: dict[int, Metrics] = {}  # each one's latest
-        self._tested_vehicles: list[TestedVehicle] = []
+        self._tested_vehicles: list[EvaluatedVehicle] = []
         tests = self._tests(first, {}, connected)
         self.goal = problem.goal(tests.scores.test)
         self._steers_apart = tests.scores.validation is not None
@@ -131,11 +131,11 @@ class Tester:
     def _tests(
         self, snapshot: Snapshot, edge_models: dict[int, Weights], connected: Callable[[], Vehicles]
     ) -> _Tests:
-        def tested_vehicles() -> list[TestedVehicle]:
+        def tested_vehicles() -> list[EvaluatedVehicle]:
             """On an empty road, those who were there last."""
             found = connected()
             columns = (found.vehicle, found.samples, found.zone, found.edge)
-            present = list(map(TestedVehicle, *(column.tolist() for column in columns)))
+            present = list(map(EvaluatedVehicle, *(column.tolist() for column in columns)))
             self._tested_vehicles = present or self._tested_vehicles
             return self._tested_vehicles
 
@@ -180,5 +180,5 @@ class Tester:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Goes on from what `state_dict` returned."""
-        self._tested_vehicles = [TestedVehicle(*each) for each in state["examinees"]]
+        self._tested_vehicles = [EvaluatedVehicle(*each) for each in state["examinees"]]
         self.by_vehicle = state["by_vehicle"]

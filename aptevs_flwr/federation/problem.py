@@ -52,7 +52,7 @@ class Snapshot:
     states: dict[int, bytes]
 
 
-class TestedVehicle(NamedTuple):
+class EvaluatedVehicle(NamedTuple):
     """What is needed to find a vehicle's held-out data, and its edge's model."""
 
     vehicle: int
@@ -91,7 +91,7 @@ class Problem(Protocol):
     def measure(self, snapshot: Snapshot) -> Scores:
         """Tests the snapshot's model."""
 
-    def measure_vehicle(self, snapshot: Snapshot, tested_vehicle: TestedVehicle) -> Metrics:
+    def measure_vehicle(self, snapshot: Snapshot, tested_vehicle: EvaluatedVehicle) -> Metrics:
         """With its private arrays, on its own held-out data."""
 
     def goal(self, metrics: Metrics) -> Goal:

@@ -7,7 +7,7 @@ import numpy as np
 
 from aptevs_flwr.federation.experiment import Experiment
 from aptevs_flwr.federation.messages import Config, Instruction, RecordNames, Update
-from aptevs_flwr.federation.problem import Scores, Snapshot, TestedVehicle
+from aptevs_flwr.federation.problem import EvaluatedVehicle, Scores, Snapshot
 from aptevs_flwr.federation.rows import Row
 from aptevs_flwr.federation.store import Store
 from aptevs_flwr.learning.data.shards import Sharding
@@ -59,7 +59,7 @@ class _Predicted:
     def measure(self, snapshot: Snapshot) -> Scores:
         return Scores(self.measures)
 
-    def measure_vehicle(self, snapshot: Snapshot, tested_vehicle: TestedVehicle) -> Metrics:
+    def measure_vehicle(self, snapshot: Snapshot, tested_vehicle: EvaluatedVehicle) -> Metrics:
         return self.measures
 
     def goal(self, metrics: Metrics) -> Goal:

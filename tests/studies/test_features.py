@@ -15,7 +15,7 @@ from aptevs_flwr.app.cli import main
 from aptevs_flwr.federation.builtin import data
 from aptevs_flwr.federation.builtin.learner import BuiltinLearner
 from aptevs_flwr.federation.experiment import Experiment
-from aptevs_flwr.federation.problem import TestedVehicle
+from aptevs_flwr.federation.problem import EvaluatedVehicle
 from aptevs_flwr.learning.transforms.attacks import Attackers
 
 RING = f"{OWN_CODE} traffic=ring traffic.vehicles=24 scheduler=fixed scheduler.m=3 stop.target=1"
@@ -117,7 +117,7 @@ def test_an_overlapping_shard_is_tested_on_its_own_classes(settings_of):
     settings = settings_of("evaluation=vehicles partition.classes=2")
     train, test = data.load(settings, "train"), data.load(settings, "test")
     shards = data.shards_of(settings, train)
-    source, rows = data.OwnTests(settings, train, test, shards).of(TestedVehicle(7, 40, 0, 0))
+    source, rows = data.OwnTests(settings, train, test, shards).of(EvaluatedVehicle(7, 40, 0, 0))
     assert source is test and len(rows) == 100
     assert set(test.labels[rows]) == set(train.labels[shards.rows(train.by_class, 7, 40, 0)])
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from aptevs_flwr.settings import keys
+from aptevs_flwr.settings.choices import DEFAULT_POLICIES, with_one_name_for_policies
 from aptevs_flwr.settings.compose import compose, composer
 from aptevs_flwr.settings.request import Request
 from aptevs_flwr.settings.schema import Settings
@@ -16,7 +17,7 @@ _FIXED = Use.SCENARIO | Use.TERMS | Use.LIMIT
 _PAPERS_LEVERS = ("scheduler", "train.lr")
 
 
-def _fixed(track: Track, settings: Settings | Mapping[str, Any]) -> dict[str, Any]:
+def _fixed(track: Track, settings: Mapping[str, Any]) -> dict[str, Any]:
     named = track.request
     fixed = keys.part_of(settings, _FIXED)
     for key, value in keys.part_of(settings, Use.METHOD).items():
@@ -25,6 +26,14 @@ def _fixed(track: Track, settings: Settings | Mapping[str, Any]) -> dict[str, An
             fixed[key] = value
     fixed.pop("data_dir", None)  # the data counts by its contents
     return fixed
+
+
+def _as_stated(track: Track) -> dict[str, Any]:
+    """Its settings, in which a default policy keeps the name that the track gives it."""
+    values = compose(track.request).as_dict()
+    for group in DEFAULT_POLICIES.keys() & track.request.keys():
+        values[group]["name"] = track.request[group]
+    return values
 
 
 def _refusal(track: Track, key: str, value: Any) -> InputError:
@@ -36,14 +45,16 @@ def _refusal(track: Track, key: str, value: Any) -> InputError:
 
 def check(track: Track, settings: Settings | Mapping[str, Any]) -> None:
     """Takes settings as composed, since a choice or a method's file can set any key."""
-    found = _fixed(track, settings)
-    if key := keys.first_difference(_fixed(track, compose(track.request)), found):
+    values = settings.as_dict() if isinstance(settings, Settings) else settings
+    expected = with_one_name_for_policies(_as_stated(track) | {"scheduler": values["scheduler"]})
+    found = _fixed(track, values)
+    if key := keys.first_difference(_fixed(track, expected), found):
         raise _refusal(track, key, found.get(key))
 
 
 def check_entry(track: Track, entry: Request, config_dir: Path | None) -> None:
     """Also refuses a term that one of the entry's files sets, and the track would overrule."""
-    expected = _fixed(track, compose(track.request))
+    expected = _fixed(track, _as_stated(track))
     for key, value in composer(config_dir).stated_by(entry).items():
         if value != expected.get(key, value) and "${" not in str(value):
             raise _refusal(track, key, value)

@@ -21,11 +21,11 @@ from aptevs_flwr.federation.apps.server import RoundConfigs, Server, left_out
 from aptevs_flwr.federation.messages import Config, Instruction, Job, RecordNames, Update
 from aptevs_flwr.federation.private import PrivateArrays
 from aptevs_flwr.federation.problem import (
+    EvaluatedVehicle,
     Labels,
     Problem,
     Scores,
     Snapshot,
-    TestedVehicle,
     UnknownLabels,
 )
 from aptevs_flwr.federation.rules.mean import ROUND_KEYS
@@ -238,7 +238,7 @@ class AppProblem(Problem):
             found = self._on_clients(snapshot, vehicles)
         return Scores(_with_loss(found), tested=frozenset(vehicles))
 
-    def measure_vehicle(self, snapshot: Snapshot, tested_vehicle: TestedVehicle) -> Metrics:
+    def measure_vehicle(self, snapshot: Snapshot, tested_vehicle: EvaluatedVehicle) -> Metrics:
         result = self._evaluated(tested_vehicle.vehicle, self._default(snapshot), snapshot.states)
         return _with_loss(numbers_among(result.metrics))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from aptevs_flwr.federation.problem import TestedVehicle
+from aptevs_flwr.federation.problem import EvaluatedVehicle
 from aptevs_flwr.learning.data import datasets
 from aptevs_flwr.learning.data.base import Data, Split
 from aptevs_flwr.learning.data.datasets import Dataset
@@ -115,7 +115,7 @@ class OwnTests:
     def _by_owner(self) -> dict[Any, np.ndarray]:
         return {} if self.test.owners is None else rows_by_owner(self.test.owners)
 
-    def of(self, tested_vehicle: TestedVehicle) -> tuple[Data, np.ndarray]:
+    def of(self, tested_vehicle: EvaluatedVehicle) -> tuple[Data, np.ndarray]:
         """The test rows under its name, or a part of its shard, or else rows like its own."""
         deal = self.shards
         if isinstance(deal, Deal):
@@ -126,7 +126,7 @@ class OwnTests:
                 return self.train, deal.held_out[place]
         return self.test, self._with_its_labels(tested_vehicle)
 
-    def _with_its_labels(self, tested_vehicle: TestedVehicle) -> np.ndarray:
+    def _with_its_labels(self, tested_vehicle: EvaluatedVehicle) -> np.ndarray:
         """Each row of the test set is as likely as its class is common on this vehicle."""
         test = self.test
         chances = np.ones(len(self.test))

@@ -9,7 +9,7 @@ import numpy as np
 from aptevs_flwr.federation.builtin import data
 from aptevs_flwr.federation.messages import Config, Instruction, Job, RecordNames, Update
 from aptevs_flwr.federation.private import PrivateArrays
-from aptevs_flwr.federation.problem import Labels, Problem, Scores, Snapshot, TestedVehicle
+from aptevs_flwr.federation.problem import EvaluatedVehicle, Labels, Problem, Scores, Snapshot
 from aptevs_flwr.learning.data import datasets
 from aptevs_flwr.learning.data.base import Data
 from aptevs_flwr.learning.data.partitions import Deal
@@ -166,7 +166,7 @@ class BuiltinProblem(Problem):
         model = self.job.layout.fitted_from(snapshot.weights, self._private.first)
         return Scores(self._test(model), self._validation(model) if self._validation else None)
 
-    def measure_vehicle(self, snapshot: Snapshot, tested_vehicle: TestedVehicle) -> Metrics:
+    def measure_vehicle(self, snapshot: Snapshot, tested_vehicle: EvaluatedVehicle) -> Metrics:
         private = self._private.of(tested_vehicle.vehicle, snapshot.states)
         evaluator = self._evaluator(*self._own_tests.of(tested_vehicle))
         return evaluator(self.job.layout.fitted_from(snapshot.weights, private))
