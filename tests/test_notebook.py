@@ -8,6 +8,7 @@ from support import ROOT
 
 import aptevs_flwr
 from aptevs_flwr.app import jobs
+from aptevs_flwr.settings.request import Request
 
 
 @pytest.mark.deployment
@@ -31,7 +32,7 @@ def test_the_notebook_ends_in_a_conclusion_and_a_figure(small):
 @pytest.mark.deployment
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_python_of_a_page_runs(page, small, monkeypatch, capsys):
-    monkeypatch.setattr(jobs, "DEFAULTS", (*jobs.DEFAULTS, *small))
+    monkeypatch.setattr(jobs, "DEFAULTS", jobs.DEFAULTS | Request.parse(small))
     sweep = aptevs_flwr.sweep
     monkeypatch.setattr(
         aptevs_flwr, "sweep", lambda *args: sweep(*args, **{"hydra.launcher.n_jobs": 1}), False

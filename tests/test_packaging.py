@@ -31,8 +31,8 @@ def test_the_wheel_runs_and_reports_outside_the_checkout(small):
     ]
     subprocess.run([*install, *Path().glob("*.whl")], check=True)
     code = f"""from aptevs_flwr.app import cli
-from aptevs_flwr.settings import compose
-print(compose.CONF)
+from aptevs_flwr.settings import hydra
+print(hydra.CONF)
 assert cli.main({["run", *small, "out=out"]!r}) == cli.main(["report", "out"]) == 0
 assert cli.main({["run", *small, *REFUSED]!r}) == 2"""
     env = os.environ | {"PYTHONPATH": "site-packages"}
