@@ -56,8 +56,7 @@ def _require_dict(name: str, given: Any, example: str) -> None:
 def _request(given: Mapping[str, Any] | None, more: Mapping[str, Any]) -> Request:
     _require_dict("settings", given or {}, "{'scheduler': 'fpevs'}")
     flat = flatten(given or {}) | flatten(more)
-    values = {key.lstrip("+"): _plain(key, value) for key, value in flat.items()}
-    return Request(values, added=(key.lstrip("+") for key in flat if key.startswith("+")))
+    return Request.of_marked({key: _plain(key, value) for key, value in flat.items()})
 
 
 def settings_from(given: Mapping[str, Any] | None, more: Mapping[str, Any]) -> Settings:

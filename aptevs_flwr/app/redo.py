@@ -23,7 +23,8 @@ REPLACED = ".replaced"
 
 def _has_value(job: Request, settings: Settings, key: str, value: Any) -> bool:
     target = flatten(settings.as_dict()).get(f"{key}._target_")
-    return value in (job.get(key, value_of(settings, key)), value_of(settings, key), target or ())
+    own = value_of(settings, key)
+    return value in (job.get(key, own), own, target or ())
 
 
 def _is_stale(job: Path, settings: Settings) -> bool:
@@ -39,12 +40,13 @@ def _chosen(path: Path, listed: dict[str, Request], filters: Request) -> list[st
         if not (names := [name for name in listed if _is_stale(path / name, stored[name])]):
             raise InputError(f"no code of {path} has changed; name the jobs, as in seed=3")
         return names
+    combinations = filters.grid()
     names = [
         name
         for name in listed
         if any(
             all(_has_value(listed[name], stored[name], *pair) for pair in wanted.items())
-            for wanted in filters.grid()
+            for wanted in combinations
         )
     ]
     if not names:

@@ -201,7 +201,8 @@ class Composer:
         if isinstance(values["code_dirs"], list):
             folders = [values["vehicle"].get("folder"), *values["code_dirs"], self.config_dir, "."]
             values["code_dirs"] = list(dict.fromkeys(map(absolute, filter(None, folders))))
-        if flatten(values).get("stop.target", "") is None:
+        stop, leaf = _section_of(values, "stop.target")
+        if stop and stop.get(leaf, "") is None:
             raise InputError("stop.target is missing: your own task needs a target")
         return validate(Settings, tabled.with_tables_read(values))
 
@@ -223,7 +224,8 @@ class Composer:
         of_groups = changes.where(lambda key: key.partition(".")[0] in groups)
         values: dict[str, Any] = {}
         if of_groups:
-            values = {group: self(of_groups).as_dict()[group] for group in groups}
+            chosen = self(of_groups).as_dict()
+            values = {group: chosen[group] for group in groups}
         if kind := changes.get("runtime") or changes.get("runtime.kind"):
             values |= {"runtime.kind": kind, "runtime.address": None}
         for key, value in changes.without("runtime", *of_groups).items():

@@ -14,9 +14,8 @@ from aptevs_flwr.support.errors import InputError
 
 def request_in(values: Mapping[Any, Any], path: Path) -> Request:
     """`values` are those of the file at `path`, nested or dotted."""
-    marked = flatten({str(key): value for key, value in values.items()})
-    flat = {key.lstrip("+"): value for key, value in marked.items()}
-    added = [key.lstrip("+") for key in marked if key.startswith("+")]
+    request = Request.of_marked(flatten({str(key): value for key, value in values.items()}))
+    flat = dict(request)
     code_dirs = flat.get("code_dirs") or []
     if not isinstance(code_dirs, list):
         raise InputError(f"{path}: code_dirs is a list of folders")
@@ -30,7 +29,7 @@ def request_in(values: Mapping[Any, Any], path: Path) -> Request:
     if flat.get("vehicle") and (app := folder / str(flat["vehicle"])).is_dir():
         flat["vehicle"] = app
     flat["code_dirs"] = [folder, *(folder / str(name) for name in code_dirs)]
-    return Request(flat, added)
+    return request | flat
 
 
 def with_method(request: Request, config_dir: Path | None) -> Request:

@@ -93,6 +93,12 @@ class Request(Mapping[str, Any]):
         added = (word.lstrip("+").partition("=")[0] for word in words if word.startswith("+"))
         return cls(dict(pairs), added)
 
+    @classmethod
+    def of_marked(cls, values: Mapping[str, Any]) -> Self:
+        """From dotted keys of a file or a dict, in which `+key` marks one that may be new."""
+        added = (key.lstrip("+") for key in values if key.startswith("+"))
+        return cls({key.lstrip("+"): value for key, value in values.items()}, added)
+
     def __getitem__(self, key: str) -> Any:
         return self._values[key]
 

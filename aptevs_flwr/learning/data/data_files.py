@@ -129,8 +129,8 @@ def _read_table(path: Path, options: DataFile, as_classes: bool) -> _Whole:
         f"labels from {names.pop('label')}{legend}",
         *(f"{key}s from {name}" for key, name in names.items()),
     ]
-    if left_out := [table.header[place].strip() for place in others if place not in places]:
-        parts += [f"without the column {name}" for name in left_out if name]
+    left_out = (table.header[place].strip() for place in others if place not in places)
+    parts += [f"without the column {name}" for name in left_out if name]
     if is_unlabelled.any():
         parts.append(f"without {is_unlabelled.sum():,} rows that have no label")
     return _Whole(samples, numbers, owners, split, ", ".join(parts))
@@ -188,8 +188,9 @@ def _read_leaf(path: Path, options: DataFile, as_classes: bool) -> _Whole:
         split = _drawn_split(names, len(names), options.test_share)
     understood = f"LEAF's users as vehicles{', with classes' * bool(legend)}{legend}"
     if not kept.all():
+        samples = samples[kept]  # a copy, which a large dataset is otherwise spared
         understood += f", without {(~kept).sum():,} rows that have no label"
-    return _Whole(samples[kept], numbers, names, split, understood)
+    return _Whole(samples, numbers, names, split, understood)
 
 
 def _leaf_labels(
